@@ -107,14 +107,14 @@ pub async fn call_within<T>(
     Ok(tokio::time::timeout(deadline, request).await.map_err(|_| CallError::TimedOut(deadline))??)
 }
 
-/// Deletes this cluster-scoped object and no successor of its name. One that is already gone is no error.
-pub async fn delete_by_uid<K: Watched>(client: &Client, name: &str, uid: Option<String>) -> Result<(), CallError> {
+/// Deletes this cluster-scoped object and no successor of its name. Returns false if it was already gone.
+pub async fn delete_by_uid<K: Watched>(client: &Client, name: &str, uid: Option<String>) -> Result<bool, CallError> {
     // The answer may be the object itself, which need not be readable.
     let api = Api::<DeserializeGuard<K>>::all(client.clone());
     let params = DeleteParams::default().preconditions(Preconditions { uid, resource_version: None });
     match call(api.delete(name, &params)).await {
-        Err(error) if !error.is_not_found() => Err(error),
-        _ => Ok(()),
+        Err(error) if error.is_not_found() => Ok(false),
+        answer => answer.map(|_| true),
     }
 }
 

@@ -59,6 +59,10 @@ fn changes_in<K: Watched>(
 /// `None` until the first list has arrived; afterwards the last known state, however old.
 pub type Mirror<Uid, T> = watch::Receiver<Option<Arc<BTreeMap<Uid, Arc<T>>>>>;
 
+pub fn values<Uid, T>(mirror: &Mirror<Uid, T>) -> Option<Vec<Arc<T>>> {
+    Some(mirror.borrow().as_ref()?.values().cloned().collect())
+}
+
 /// Keeps the matching objects by UID, each as `convert` makes it, until the last receiver is dropped.
 /// Receivers wake only when a converted value changes.
 pub fn mirror<K, Uid, T>(client: &Client, fields: &str, convert: fn(Decoded<K>) -> Option<T>) -> Mirror<Uid, T>

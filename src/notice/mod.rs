@@ -6,6 +6,7 @@ mod http;
 mod known;
 mod poll;
 mod record;
+mod recorder;
 mod settings;
 mod watcher;
 

@@ -1,15 +1,12 @@
 //! The NodeDrain that stands for a notice. It shows the drain to people, and hands the notice to the next agent.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, PostParams, Preconditions},
-};
+use kube::{Api, Client, ResourceExt, api::PostParams};
 
 use super::known::Notice;
 use crate::{
     api::node_drain::{NodeDrain, NodeDrainSpec, Phase},
-    cluster::{CallError, call},
+    cluster::{CallError, call, delete_by_uid},
     config::reload::short_hash,
     model::{Node, NodeName},
 };
@@ -122,8 +119,7 @@ impl Record {
     }
 
     async fn delete(&self, drain: &NodeDrain) -> Result<(), CallError> {
-        let params = DeleteParams::default().preconditions(Preconditions { uid: drain.uid(), resource_version: None });
-        call(self.api.delete(&self.name, &params)).await.map(drop)
+        delete_by_uid::<NodeDrain>(&self.api.clone().into_client(), &self.name, drain.uid()).await.map(drop)
     }
 }
 

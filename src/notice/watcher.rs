@@ -1,39 +1,29 @@
-//! The loops that act on notices. Instructing the executor never waits for the API server; recording does.
+//! Turns notices into instructions for the executor, which never wait for the API server.
 
 use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use kube::Client;
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout},
-};
+use tokio::sync::watch;
 
 use super::{
     Settings,
     cloud::Feed,
-    decide::{Decision, Planned, decide},
+    decide::{Decision, decide},
     http::ReadError,
     known::Known,
     poll,
-    record::{Left, Record, drain_name, halted},
+    record::{drain_name, halted},
 };
 use crate::{
     cluster::{Event, Events, NodeView, events::about_node},
     drain::Instructions,
-    marks::Marker,
     model::{Node, NodeName},
     telemetry::Heartbeat,
 };
 
 /// While a notice stands, how often to look whether its lead time has come.
 const TICK: Duration = Duration::from_secs(1);
-/// While a notice stands, how often to look whether its object and its condition are still there.
-const RECHECK: Duration = Duration::from_secs(5);
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(10);
-/// How long after a failed request its object may still turn up. The API server gives up on one after a minute.
-const DOUBT: Duration = Duration::from_secs(120);
 
 pub struct Notices {
     pub node: NodeName,
@@ -48,11 +38,11 @@ pub struct Notices {
 type Standing = BTreeMap<(Feed, String), String>;
 
 #[derive(Default)]
-struct Shared {
-    known: watch::Sender<Known>,
-    decision: watch::Sender<Decision>,
+pub(super) struct Shared {
+    pub known: watch::Sender<Known>,
+    pub decision: watch::Sender<Decision>,
     /// The NodeDrain may exist.
-    recorded: watch::Sender<bool>,
+    pub recorded: watch::Sender<bool>,
 }
 
 impl Notices {
@@ -70,7 +60,7 @@ impl Notices {
         }
     }
 
-    fn decide(&self, shared: &Shared) -> Decision {
+    pub(super) fn decide(&self, shared: &Shared) -> Decision {
         decide(&shared.known.borrow(), self.settings.borrow().as_ref(), &self.node, Timestamp::now())
     }
 
@@ -121,73 +111,8 @@ impl Notices {
         }
     }
 
-    fn present_node(&self) -> Option<Arc<Node>> {
+    pub(super) fn present_node(&self) -> Option<Arc<Node>> {
         self.view.state()?.node
-    }
-
-    /// With nothing to record, this makes no request after the first.
-    async fn keep_record(&self, shared: &Shared) -> Infallible {
-        let record = Record::new(self.client.clone(), &self.node);
-        let mut decisions = shared.decision.subscribe();
-        let (mut doubt_ends, mut retry) = (Some(Instant::now()), FIRST_RETRY);
-        loop {
-            decisions.mark_unchanged();
-            let is_settled = match self.present_node() {
-                None => true,
-                Some(node) => match self.update_record(shared, &record, &node, doubt_ends.is_some()).await {
-                    Ok(is_settled) => {
-                        doubt_ends.take_if(|ends| *ends <= Instant::now());
-                        is_settled
-                    }
-                    Err(error) => {
-                        tracing::warn!(%error, "cannot record the state of cloud notices in the cluster; trying again");
-                        doubt_ends = Some(Instant::now() + DOUBT);
-                        false
-                    }
-                },
-            };
-            retry = if is_settled { FIRST_RETRY } else { (retry * 2).min(LONGEST_RETRY) };
-            let pause = if is_settled { RECHECK } else { retry };
-            timeout(pause, decisions.changed()).await.ok();
-        }
-    }
-
-    /// Returns whether nothing is left to do. `in_doubt`: an object may exist that this process does not know of.
-    async fn update_record(
-        &self,
-        shared: &Shared,
-        record: &Record,
-        node: &Node,
-        in_doubt: bool,
-    ) -> anyhow::Result<bool> {
-        if in_doubt && let Some(Left { notice }) = record.recall(node).await? {
-            let feeds = self.settings.borrow().as_ref().map(Feed::all).unwrap_or_default();
-            shared.recorded.send_replace(true);
-            shared.known.send_modify(|known| {
-                notice.into_iter().for_each(|notice| known.recall(notice));
-                known.keep_only(feeds);
-            });
-        }
-        let Decision { drain, planned } = self.decide(shared);
-        let was_recorded = *shared.recorded.borrow();
-        if let Some((notice, spec)) = &drain {
-            shared.recorded.send_replace(true);
-            if !record.write(node, notice, spec).await? {
-                return Ok(false);
-            }
-        } else if was_recorded {
-            if !record.remove().await? {
-                return Ok(false);
-            }
-            shared.recorded.send_replace(false);
-        }
-        let event = match &planned {
-            Planned::Event(event) => Some(event.as_str()),
-            Planned::Nothing => None,
-            Planned::Unknown => return Ok(true),
-        };
-        Marker::new(self.client.clone()).set_planned_maintenance(node, event).await?;
-        Ok(true)
     }
 }
 

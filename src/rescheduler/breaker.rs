@@ -10,14 +10,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    daemon::{Leader, Store, values},
+    daemon::{Leader, Store},
     ledger::after,
 };
 use crate::{
     api::pause::{Pause, PauseSpec, Scope},
     cluster::{
         Event, call,
-        watch::{Decoded, mirror_in},
+        watch::{Decoded, mirror_in, values},
     },
     config::values::Span,
     kill::PRESSURE_EVICTION,

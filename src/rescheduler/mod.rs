@@ -15,6 +15,7 @@ mod in_flight;
 mod landing;
 mod ledger;
 mod maintenance;
+mod next_step;
 mod orphans;
 mod pass;
 mod provenance;

@@ -84,7 +84,8 @@ pub struct Plan {
     pub node_uid: NodeUid,
     /// By [`super::world::workload_key`].
     pub workloads: BTreeMap<String, Leaving>,
-    /// How many pods each node was expected to take. Empty if capacity was not checked.
+    /// How many pods each node was expected to take, with those that another drain had planned onto this one. Empty
+    /// if capacity was not checked.
     pub destinations: BTreeMap<NodeName, usize>,
 }
 

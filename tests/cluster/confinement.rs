@@ -2,17 +2,6 @@
 
 use xtask::harness::prelude::*;
 
-/// A client with a token bound to this node's agent pod, as the kubelet would give it.
-async fn as_agent(cluster: &Cluster, node: &str) -> Result<kube::Client> {
-    let bound = format!("--bound-object-name={}", cluster.agent(node).await?.pod.name_any());
-    let create = ["create", "token", "bailiff-agent", "-nbailiff-system", "--bound-object-kind=Pod", &bound];
-    let token = cluster.kubectl(&create).await?;
-    let view = cluster.kubectl(&["config", "view", "--minify", "--flatten", "-ojson"]).await?;
-    let mut config: Value = serde_json::from_str(&view)?;
-    config["users"][0]["user"] = json!({"token": token.trim()});
-    Ok(kube::Client::try_from(serde_json::from_value::<kube::config::Kubeconfig>(config)?)?)
-}
-
 /// One request as a server-side dry run: "allowed", or the server's refusal.
 async fn answer(client: &kube::Client, method: &str, path: &str, body: &Value) -> Result<String> {
     let content = match method {
@@ -38,7 +27,7 @@ fn an_agent_is_held_to_its_own_node_pods_and_drains_and_to_the_fields_it_owns() 
             cluster.apply([json!({"apiVersion": "bailiff.dev/v1alpha1", "kind": "NodeDrain", "metadata": {"name": name}, "spec": spec})]).await?;
             cluster.set_cordon(node, true).await?;
         }
-        let agent = as_agent(cluster, own).await?;
+        let agent = cluster.agent(own).await?.client().await?;
 
         let node = |name: &str, part: &str| format!("/api/v1/nodes/{name}{part}");
         let pod = |name: &str, part: &str| format!("/api/v1/namespaces/{namespace}/pods/{name}{part}");

@@ -143,7 +143,7 @@ pub async fn set_cordon_only(api: &Api<NodeDrain>, drain: &NodeDrain, held: bool
 }
 
 pub async fn delete(client: &Client, drain: &NodeDrain) -> Result<(), CallError> {
-    delete_by_uid::<NodeDrain>(client, &drain.name_any(), drain.uid()).await
+    delete_by_uid::<NodeDrain>(client, &drain.name_any(), drain.uid()).await.map(drop)
 }
 
 #[cfg(test)]

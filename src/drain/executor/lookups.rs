@@ -1,6 +1,6 @@
 //! What a drain has to know beyond its node, fetched and watched only for as long as a plan needs it.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::{FutureExt, future::select_all};
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use tokio::{task::JoinSet, time::Instant};
 
 use super::reads;
 use crate::{
-    cluster::watch::{Decoded, Mirror, mirror},
+    cluster::watch::{Decoded, Mirror, mirror, values},
     drain::{
         plan::facts::{Confirmation, Found, Needs, SeenBudget, Workload},
         volumes::attached_name_ending,
@@ -147,10 +147,6 @@ async fn read_claim(client: Client, claim: NamespacedName) -> Answer {
     }
     tokio::time::sleep(RETRY_CLAIM_AFTER).await;
     Answer::ClaimUnread(claim)
-}
-
-fn values<Uid, T>(mirror: &Mirror<Uid, T>) -> Option<Vec<Arc<T>>> {
-    Some(mirror.borrow().as_ref()?.values().cloned().collect())
 }
 
 /// One that cannot be read is left to the API server to enforce.

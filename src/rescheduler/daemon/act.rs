@@ -12,13 +12,13 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use kube::{
     Api, ResourceExt,
-    api::{DeleteParams, ListParams, PostParams, Preconditions},
+    api::{ListParams, PostParams},
 };
 
 use super::{Leader, store::Store, tell::Teller};
 use crate::{
     api::node_drain::NodeDrain,
-    cluster::{Event, call, events::about_node},
+    cluster::{Event, call, delete_by_uid, events::about_node},
     marks::{MarkError, rescheduling::is_steering},
     model::{Node, NodeUid},
     rescheduler::{
@@ -185,16 +185,16 @@ impl<'a> Actor<'a> {
             return;
         }
         let (name, node) = (drain.name_any(), &drain.spec.node_name);
-        let params = DeleteParams::default().preconditions(Preconditions { uid: drain.uid(), resource_version: None });
-        match call(self.drains.delete(&name, &params)).await {
-            Ok(_) => {
+        match delete_by_uid::<NodeDrain>(&self.leader.client, &name, drain.uid()).await {
+            Ok(true) => {
                 Source::of(drain).iter().for_each(|source| self.teller.result(source, node, reason, message));
                 if let Some(Some(node)) = self.leader.inputs.read(|snapshot, _| snapshot.node(node.as_str()).cloned()) {
                     let note = format!("NodeDrain {name} is deleted ({reason}): {message}");
                     self.leader.events.emit(Event::normal(about_node(&node), "DrainWithdrawn", note));
                 }
             }
-            Err(error) if error.is_not_found() || error.is_conflict() => {}
+            Ok(false) => {}
+            Err(error) if error.is_conflict() => {}
             Err(error) => tracing::warn!(drain = name, %error, "cannot delete a NodeDrain"),
         }
     }

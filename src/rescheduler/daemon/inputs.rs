@@ -1,6 +1,6 @@
 //! The watches. A standby runs them too, so it can act as soon as it leads.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use futures::StreamExt;
 use kube::Client;
@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::{
     api::{node_drain::NodeDrain, pause::ActivePause},
-    cluster::watch::{Mirror, mirror},
+    cluster::watch::{Mirror, mirror, values},
     placement::{Kind, Snapshot, Update, source::live::updates},
     rescheduler::{maintenance, world::Objects},
 };
@@ -83,9 +83,4 @@ impl Followed {
             tracing::warn!(%error, "an object cannot be read; its last readable version stands");
         }
     }
-}
-
-/// `None` until the first list has arrived.
-pub fn values<T>(mirror: &Mirror<String, T>) -> Option<Vec<Arc<T>>> {
-    Some(mirror.borrow().as_ref()?.values().cloned().collect())
 }

@@ -11,7 +11,6 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use act::Actor;
 use inputs::Inputs;
-pub(super) use inputs::values;
 use kube::Client;
 pub use options::Options;
 pub use settings::Settings;

@@ -9,9 +9,8 @@ use crate::{
     api::maintenance::{Maintenance, MaintenanceStatus, MemberState, Phase},
     cluster::{
         Event, Events, call,
-        watch::{Decoded, Mirror, mirror, mirror_in},
+        watch::{Decoded, Mirror, mirror, mirror_in, values},
     },
-    rescheduler::daemon::values,
 };
 
 /// A Maintenance with its spec not yet decoded, so that a bad spec does not lose the status.
