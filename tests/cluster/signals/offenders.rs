@@ -82,6 +82,25 @@ fn the_pod_that_uses_up_allocatable_memory_goes_and_a_larger_steady_one_stays() 
     .run();
 }
 
+mod long {
+    use super::*;
+
+    /// Only a node that is itself a container has this stall, and it feels every other load on the machine.
+    #[test]
+    fn the_pod_that_uses_up_the_cpu_time_of_a_contained_node_goes_and_one_that_waits_for_it_stays() {
+        let case = Case {
+            signal: "psi.cpu.full",
+            rule: |_| json!({"above": "50%", "for": "5s"}),
+            innocents: vec![Workload::new("ticker").shell("echo idle; while sleep 0.5; do :; done").grace(1)],
+            offender: offender("burn threads=8 secs=150"),
+        };
+        scenario(async |cluster| {
+            cluster.lab()?.node(NODE)?.limit_cpu(Some(500))?;
+            case.only_the_offender_goes(cluster).await
+        });
+    }
+}
+
 mod small_disk {
     use super::*;
 
@@ -148,18 +167,27 @@ mod vm {
         .run();
     }
 
-    #[test]
-    fn the_pod_that_squeezes_the_cache_goes_and_the_one_that_thrashes_stays() {
+    fn squeeze_the_cache(signal: &'static str) {
         // Large, so that plenty of cache is left when it no longer fits. With little, the node's own programs thrash.
         let reader =
             "dd if=/dev/zero of=/data/f bs=1M count=900 conv=fsync; echo idle; exec workload 'reread path=/data/f'";
         Case {
-            signal: "psi.memory.some",
+            signal,
             rule: |_| json!({"above": "5%", "for": "3s"}),
             innocents: vec![Workload::new("reader").shell(reader).empty_dir("data")],
             offender: offender("leak rate=20 max=1000"),
         }
         .run();
+    }
+
+    #[test]
+    fn the_pod_that_squeezes_the_cache_goes_and_the_one_that_thrashes_stays() {
+        squeeze_the_cache("psi.memory.some");
+    }
+
+    #[test]
+    fn the_pod_that_stalls_the_whole_node_on_memory_goes() {
+        squeeze_the_cache("psi.memory.full");
     }
 
     fn flood_the_disk(signal: &'static str) {

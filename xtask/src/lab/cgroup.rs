@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
@@ -107,6 +107,18 @@ impl Cgroup {
         let dir = self.memory_dir()?;
         set(dir, limit, &format!("{mib}M"))?;
         if dir.join(swap).exists() { set(dir, swap, "0") } else { Ok(()) }
+    }
+
+    /// `None` lifts the limit.
+    pub fn limit_cpu(&self, millicores: Option<u32>) -> Result<()> {
+        let (file, unlimited) = if host_is_v2() { ("cpu.max", "max") } else { ("cpu.cfs_quota_us", "-1") };
+        match (self.dirs.iter().find(|dir| dir.join(file).exists()), millicores) {
+            // Microseconds in each period of 100 ms.
+            (Some(dir), Some(millicores)) => set(dir, file, &(millicores * 100).to_string()),
+            (Some(dir), None) => set(dir, file, unlimited),
+            (None, Some(_)) => bail!("the kernel cannot limit CPU time"),
+            (None, None) => Ok(()),
+        }
     }
 
     pub fn memory_dir(&self) -> Result<&Path> {

@@ -224,9 +224,10 @@ impl Lab {
         Daemon::new(self, name)
     }
 
-    /// Thaws every daemon and starts those that are gone.
+    /// Lifts CPU limits, thaws every daemon and starts those that are gone.
     pub fn revive(&self) -> Result<()> {
         ensure!(self.path("ready").exists(), "lab {} is still starting, or is going down", self.name);
+        self.nodes().try_for_each(|node| node.limit_cpu(None))?;
         let control_plane = control_plane::DAEMONS.map(|name| self.daemon(name));
         let nodes = self.nodes().filter(|node| !node.is_vm()).flat_map(|node| [node.containerd(), node.kubelet()]);
         control_plane.into_iter().chain(nodes).try_for_each(|daemon| daemon.revive())

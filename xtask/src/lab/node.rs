@@ -104,6 +104,11 @@ impl<'a> LabNode<'a> {
         Ok(self.cgroup().memory_dir()?.to_owned())
     }
 
+    /// Limits the whole node, its daemons included; `None` lifts the limit.
+    pub fn limit_cpu(&self, millicores: Option<u32>) -> Result<()> {
+        self.cgroup().limit_cpu(millicores)
+    }
+
     /// A pod's memory cgroup, as a path on this machine; `None` once it is removed.
     pub fn pod_cgroup(&self, uid: &str) -> Result<Option<PathBuf>> {
         let pods = self.memory_cgroup()?.join("kubepods");
