@@ -33,10 +33,22 @@ pub struct Census {
     /// When counting began.
     pub at: Instant,
     pub amounts: Amounts,
+    pub memory: BTreeMap<PodUid, MemoryDetail>,
     /// For rates: what processes outside the pods use.
     pub outside: f64,
     /// Censuses can be compared only if this is the same: the number of the NUMA node.
     pub subject: u32,
+}
+
+/// What tells a pod that takes memory from one that is squeezed by it. In bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct MemoryDetail {
+    /// Beside a working set: its clean cache.
+    pub cache: f64,
+    /// The part of the amount that is cache, counted because it thrashes.
+    pub thrashing: f64,
+    /// Beside swap: its working set.
+    pub resident: f64,
 }
 
 /// The node, or a simulation of one.
@@ -58,6 +70,6 @@ impl Reading {
 
 impl Census {
     pub fn new(at: Instant, amounts: Amounts) -> Self {
-        Self { at, amounts, outside: 0.0, subject: 0 }
+        Self { at, amounts, memory: BTreeMap::new(), outside: 0.0, subject: 0 }
     }
 }

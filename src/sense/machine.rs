@@ -16,6 +16,15 @@ use crate::model::Bytes;
 /// The kernel's number for a NUMA node.
 pub type NumaNode = u32;
 
+/// For each online CPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Load {
+    /// Over one minute.
+    pub average: f64,
+    /// Tasks that run or wait for a CPU at this moment.
+    pub runnable: f64,
+}
+
 #[derive(Clone, Debug)]
 pub struct Machine {
     proc_root: PathBuf,
@@ -51,11 +60,12 @@ impl Machine {
         })
     }
 
-    /// The one-minute load average over the number of online CPUs.
-    pub fn load_per_core(&self) -> Result<f64> {
-        let load = file::read(self.proc_root.join("loadavg"), |text| {
+    pub fn load_per_core(&self) -> Result<Load> {
+        let (average, runnable) = file::read(self.proc_root.join("loadavg"), |text| {
             let load: f64 = text.parse(word(text, 0)?)?;
-            if load.is_finite() && load >= 0.0 { Ok(load) } else { Err(text.lacks("load average")) }
+            let (runnable, _all) = word(text, 3)?.split_once('/').ok_or_else(|| text.lacks("thread count"))?;
+            let runnable: u32 = text.parse(runnable)?;
+            if load.is_finite() && load >= 0.0 { Ok((load, runnable)) } else { Err(text.lacks("load average")) }
         })?;
         let cores = file::read(self.sys_root.join("devices/system/cpu/online"), |text| {
             word(text, 0)?.split(',').try_fold(0.0, |cores, range| {
@@ -63,7 +73,7 @@ impl Machine {
                 Ok(cores + f64::from(text.parse::<u32>(last)?.saturating_sub(text.parse(first)?)) + 1.0)
             })
         })?;
-        Ok(load / cores)
+        Ok(Load { average: average / cores, runnable: f64::from(runnable) / cores })
     }
 
     /// Free memory and droppable cache, in bytes, of each NUMA node that has ordinary memory. Never empty.
@@ -117,7 +127,10 @@ mod tests {
 
     #[test]
     fn load_is_shared_among_the_online_cores() {
-        assert_eq!(FakeNode::new(Kind::USUAL).machine().load_per_core(), Ok(0.5));
+        assert_eq!(
+            FakeNode::new(Kind::USUAL).machine().load_per_core(),
+            Ok(Load { average: 0.5, runnable: 2.0 / 6.0 })
+        );
     }
 
     #[test]

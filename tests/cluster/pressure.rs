@@ -70,6 +70,26 @@ fn a_leaker_alone_goes_before_the_kernel_acts_and_why_tells_the_story() {
 }
 
 #[test]
+fn look_ahead_chooses_a_leaker_before_the_line_and_cuts_its_grace() {
+    scenario(async |cluster| {
+        let node = cluster.node(1)?;
+        let oom_kills = cluster.oom_kills(node)?;
+        cluster.start_agents(hard_rule(json!({"below": "600Mi", "within": "5s", "maxGrace": "10m"}))?).await?;
+        let quiet = quiet_pods(cluster, node).await?;
+        let pod = cluster.run(&leaker(2200).grace(600).on(node)).await?;
+
+        cluster.trigger(&pod).await?;
+
+        let event = cluster.await_event(&pod, "EvictCreated", secs(40)).await?;
+        assert!(event.message.contains("will be below 600Mi"), "{event}");
+        cluster.await_gone(&pod, secs(40)).await?;
+        assert!(cluster.untouched(&quiet).await?);
+        assert_eq!(cluster.oom_kills(node)?, oom_kills);
+        Ok(())
+    });
+}
+
+#[test]
 fn a_closed_budget_keeps_the_leaker_from_a_dry_run_and_from_eviction_but_not_from_the_whole_ladder() {
     scenario(async |cluster| {
         let node = cluster.node(1)?;

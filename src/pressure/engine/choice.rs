@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Action, News,
-    condition::Position,
+    condition::{Phase, Position},
     watch::{Hindrance, Scene, Watch},
 };
 use crate::{
@@ -24,29 +24,33 @@ impl Watch {
             shortfall: if self.rule.signal.rises() { 0.0 } else { -position.headroom },
             bystanders: self.rule.bystanders,
         };
-        Some(question.rank(|pod| self.excuse(pod, scene)))
+        let patience = self.rule.max_grace().into_iter().chain(self.time_left(position, scene)).min();
+        Some(question.rank(|pod| self.excuse(pod, patience.unwrap_or(Duration::MAX), scene)))
     }
 
-    fn excuse(&self, pod: &Pod, scene: &Scene) -> Option<Passed> {
+    fn excuse(&self, pod: &Pod, patience: Duration, scene: &Scene) -> Option<Passed> {
         let (rule, world) = (&self.rule, scene.world);
         let is_under = self.method.blame == Blame::Own && !self.pod_phases.is_firing(&pod.uid);
-        (world.exemption(rule, pod))
+        let departure = scene.departures.excuse(rule, patience, pod, world);
+        // A pod that this rule may not touch frees what it holds all the same.
+        (world.exemption(rule, pod).map(|exempt| departure.filter(|&it| it == Passed::Leaving).unwrap_or(exempt)))
             .or_else(|| self.victims.excuse(&pod.uid, world.now))
-            .or_else(|| scene.departures.excuse(rule, pod, world))
+            .or(departure)
             .or(is_under.then_some(Passed::UnderThreshold))
             .or_else(|| self.restraint.is_backing_off(pod, rule.back_off(), world.now).then_some(Passed::BackingOff))
     }
 
     pub fn choose(&mut self, position: Position, scene: &Scene, actions: &mut Vec<Action>) -> Option<Hindrance> {
         let ranking = self.rank(position, scene)?;
-        let needed = self.needed(position, &ranking)?;
+        let needed = self.needed(position, &ranking, scene)?;
         if self.restraint.is_halted() {
             return Some(Hindrance::NotHelping);
         }
         if let Some(veto) = &ranking.veto {
             return Some(Hindrance::Veto(veto.clone()));
         }
-        let room = self.restraint.evictions_left(self.rule.rate_limit()).saturating_sub(self.victims.undecided());
+        let limit = self.rule.rate_limit();
+        let room = self.restraint.evictions_left(limit).saturating_sub(self.victims.undecided(limit, scene.world.now));
         if room == 0 {
             return Some(Hindrance::RateLimit);
         }
@@ -64,22 +68,20 @@ impl Watch {
     }
 
     /// How many of the candidates must go. `None` when what is going already will do.
-    fn needed(&self, position: Position, ranking: &Ranking) -> Option<usize> {
+    fn needed(&self, position: Position, ranking: &Ranking, scene: &Scene) -> Option<usize> {
         if self.method.blame == Blame::Own {
             return Some(ranking.candidates().count()).filter(|&count| count > 0);
         }
         // A stall or a trend cannot be turned into an amount to free, so there it is one pod at a time.
-        if self.rule.signal.rises() || position.shortfall <= 0.0 {
-            let first = ranking.candidates().next();
-            let will_do = |leaving: &Entry| match first {
-                _ if leaving.growing => true,
-                Some(first) => !first.growing && leaving.amount >= first.amount,
-                None => leaving.amount > 0.0 && self.method.blame == Blame::Proposed,
-            };
-            return (self.victims.awaited().next().is_none() && !ranking.leaving().any(will_do)).then_some(1);
+        if self.rule.signal.rises() || !matches!(self.phase, Phase::Firing { crossed: true, .. }) {
+            return (!self.awaits_relief(ranking, scene)).then_some(1);
         }
         let going = self.victims.awaited().map(|victim| victim.relief).chain(ranking.leaving().map(|each| each.amount));
-        let mut missing = position.shortfall - going.sum::<f64>();
+        let going: f64 = going.sum();
+        let held: f64 = ranking.candidates().map(|entry| entry.amount).sum();
+        // If only images can make up `until`, pods go for the threshold alone.
+        let is_out_of_reach = self.method.must_cover && going + held < position.shortfall;
+        let mut missing = if is_out_of_reach { -position.headroom } else { position.shortfall } - going;
         let is_short = missing > 0.0;
         let taken = ranking.candidates().take_while(|entry| {
             let is_needed = missing > 0.0;
@@ -87,6 +89,25 @@ impl Watch {
             is_needed
         });
         is_short.then_some(taken.count())
+    }
+
+    /// Whether a pod that may be the cause is going, or has gone too lately for the reading to show it.
+    fn awaits_relief(&self, ranking: &Ranking, scene: &Scene) -> bool {
+        let first = ranking.candidates().next();
+        let is_going = |entry: &&Entry| match entry.passed {
+            // Its rate falls to nothing by itself, as the stall does.
+            Some(Passed::Stopped | Passed::Finished) => matches!(self.method.blame, Blame::Use { .. }),
+            passed => passed == Some(Passed::Leaving),
+        };
+        let will_do = |going: &Entry| match first {
+            _ if going.growing => true,
+            Some(first) => !first.growing && going.amount >= first.amount,
+            None => going.amount > 0.0 && self.method.blame == Blame::Proposed,
+        };
+        let is_rate = self.rule.signal.rises() && self.method.blame != Blame::Proposed;
+        self.victims.awaited().next().is_some()
+            || ranking.entries.iter().filter(is_going).any(will_do)
+            || (is_rate && scene.tracks.get(&self.method.basis).is_some_and(|it| it.has_lost_a_user(scene.world.now)))
     }
 
     fn request(&self, entry: &Entry, position: Position, ranking: &Ranking, scene: &Scene) -> Request {
@@ -104,7 +125,7 @@ impl Watch {
     }
 
     /// Until the threshold; or, once that is crossed, until half of what is left has gone too.
-    fn time_left(&self, position: Position, scene: &Scene) -> Option<Duration> {
+    pub fn time_left(&self, position: Position, scene: &Scene) -> Option<Duration> {
         let (within, track) = (self.rule.look_ahead()?, scene.tracks.get(&self.rule.signal)?);
         position.crosses_in.or_else(|| track.trend.reaches(position.value / 2.0, within))
     }

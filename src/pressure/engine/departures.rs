@@ -28,9 +28,8 @@ impl Departures {
         }
     }
 
-    /// `None` leaves the pod a candidate: its grace ends later than this rule would allow.
-    pub fn excuse(&self, rule: &Rule, pod: &Pod, world: &World) -> Option<Passed> {
-        let patience = rule.max_grace().unwrap_or(Duration::MAX);
+    /// `None` leaves the pod a candidate: its grace outlasts the rule's `patience`.
+    pub fn excuse(&self, rule: &Rule, patience: Duration, pod: &Pod, world: &World) -> Option<Passed> {
         if let Some(progress) = world.queue.get(&pod.uid) {
             let is_ours = progress.requests.get(&super::source(rule)) == Some(&Standing::Committed);
             let is_due = progress.grace_ends.is_some_and(|ends| ends.saturating_duration_since(world.now) <= patience);

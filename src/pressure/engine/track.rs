@@ -13,6 +13,10 @@ use crate::pressure::{
 const WARM_UP: Duration = Duration::from_millis(500);
 /// A census this recent is used as it is when a rule begins to fire, so that no time is lost.
 const STILL_GOOD: Duration = Duration::from_secs(1);
+/// A rate goes on showing a pod for up to this long after it has gone.
+const AFTERGLOW: Duration = Duration::from_secs(5);
+/// A pod with less than this share of all pods' use relieves nothing by going.
+const LARGE_USER: f64 = 0.1;
 
 pub struct Track {
     pub reading: Result<Reading, Gap>,
@@ -22,6 +26,7 @@ pub struct Track {
     pub trend: Trend,
     pub ledger: Ledger,
     first_census: Option<Instant>,
+    lost_a_user: Option<Instant>,
     /// A census was asked for and has not come.
     awaited: bool,
     blame: Blame,
@@ -36,6 +41,7 @@ impl Track {
             trend: Trend::default(),
             ledger: Ledger::default(),
             first_census: None,
+            lost_a_user: None,
             awaited: false,
             blame: Method::of(signal).blame,
         }
@@ -70,11 +76,27 @@ impl Track {
         if let (Ok(reading), Ok(census)) = (&self.reading, &census) {
             self.census_is_new = true;
             self.first_census.get_or_insert(now);
+            if self.census.as_ref().is_ok_and(|before| self.lacks_a_user(census, before)) {
+                self.lost_a_user = Some(now);
+            }
             if self.blame == Blame::Growth {
                 self.ledger.record(reading, census);
             }
         }
         self.census = census;
+    }
+
+    fn lacks_a_user(&self, census: &Census, before: &Census) -> bool {
+        let least = before.amounts.values().sum::<f64>() * LARGE_USER;
+        before.amounts.iter().filter(|&(_, &had)| had > least).any(|(uid, had)| {
+            // A dead pod's cgroup outlasts its memory.
+            census.amounts.get(uid).is_none_or(|&has| self.blame == Blame::Growth && has < had / 10.0)
+        })
+    }
+
+    /// Whether a large user has just gone, whoever sent it.
+    pub fn has_lost_a_user(&self, now: Instant) -> bool {
+        self.lost_a_user.is_some_and(|at| now.duration_since(at) < AFTERGLOW)
     }
 
     /// What is wrong with the reading or the census. Being early is not.

@@ -9,7 +9,7 @@ use super::{World, restraint::Restraint};
 use crate::{
     kill::{Progress, Request, Source, Standing},
     model::PodUid,
-    pressure::ranking::Passed,
+    pressure::{ranking::Passed, rule::RateLimit},
 };
 
 /// A pod that was refused is not asked for again any sooner.
@@ -126,9 +126,10 @@ impl Victims {
         self.current.iter().filter(|victim| victim.stage != Stage::Refused)
     }
 
-    /// Those that may yet be evicted, and so hold a place under the rate limit.
-    pub fn undecided(&self) -> usize {
-        self.current.iter().filter(|victim| victim.stage == Stage::Asked).count()
+    /// Those that may yet be evicted, and so hold a place under the rate limit. A dry run holds it as an eviction would.
+    pub fn undecided(&self, limit: RateLimit, now: Instant) -> usize {
+        let has_expired = |victim: &Victim| victim.request.dry_run && victim.last_in_queue + limit.within.0 <= now;
+        self.current.iter().filter(|victim| victim.stage == Stage::Asked && !has_expired(victim)).count()
     }
 
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Victim> {

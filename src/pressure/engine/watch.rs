@@ -182,13 +182,14 @@ impl Watch {
                 || (self.method.blame == Blame::Own && !self.pod_phases.is_firing(&pod.uid))
                 || (self.method.blame == Blame::Proposed && !census.amounts.contains_key(&pod.uid))
         });
+        let time_left = self.time_left(position, scene);
         for victim in self.victims.iter_mut() {
             victim.relief = victim.relief.max(census.amounts.get(&victim.request.pod.uid).copied().unwrap_or(0.0));
             // A leak that speeds up leaves less time than was thought. Jitter is not worth telling the queue.
-            if let (Some(kill_by), Some(left)) = (&mut victim.request.kill_by, position.crosses_in)
-                && world.now + left * 2 < *kill_by
+            if let Some(left) = time_left
+                && victim.request.kill_by.is_none_or(|kill_by| world.now + left * 2 < kill_by)
             {
-                *kill_by = world.now + left;
+                victim.request.kill_by = Some(world.now + left);
             }
         }
 

@@ -1,15 +1,15 @@
-//! `memory.available` and `allocatableMemory.available`. This is the hot path.
+//! `memory.available` and `allocatableMemory.available`, which are the hot path; and pods' swap.
 
 use std::time::{Duration, Instant};
 
 use super::{Site, thrash::Thrash};
 use crate::{
-    model::Bytes,
+    model::{Bytes, Pod},
     pressure::{
-        sample::{Census, Gap, Reading},
+        sample::{Census, Gap, MemoryDetail, Reading},
         signal::Pool,
     },
-    sense::MemoryGauge,
+    sense::{self, Cgroup, MemoryGauge},
 };
 
 /// The limit of `kubepods` changes only when the kubelet restarts.
@@ -59,8 +59,31 @@ impl MemoryGauges {
         if let Some(census) = self.census.take().filter(|census| census.at == site.now) {
             return Ok(census);
         }
-        let amounts = site
-            .each_pod(|pod, cgroup| Ok(Some((cgroup.memory()?.working_set() + self.thrash.of(&pod.uid)).0 as f64)))?;
-        Ok(self.census.insert(Census::new(site.now, amounts)).clone())
+        let census = site.count_memory(|pod, cgroup| {
+            let (used, thrashing) = (cgroup.memory()?, self.thrash.of(&pod.uid));
+            let detail =
+                MemoryDetail { cache: used.droppable().0 as f64, thrashing: thrashing.0 as f64, resident: 0.0 };
+            Ok((used.working_set() + thrashing, detail))
+        })?;
+        Ok(self.census.insert(census).clone())
+    }
+}
+
+pub fn swap_census(site: &Site) -> Result<Census, Gap> {
+    site.count_memory(|_, cgroup| {
+        let resident = cgroup.memory()?.working_set().0 as f64;
+        Ok((cgroup.swap()?, MemoryDetail { resident, ..MemoryDetail::default() }))
+    })
+}
+
+impl Site<'_> {
+    fn count_memory(
+        &self,
+        read: impl Fn(&Pod, &Cgroup) -> sense::Result<(Bytes, MemoryDetail)>,
+    ) -> Result<Census, Gap> {
+        let pods = self.each_pod(|pod, cgroup| read(pod, cgroup).map(Some))?;
+        let amounts = pods.iter().map(|(uid, (bytes, _))| (uid.clone(), bytes.0 as f64)).collect();
+        let memory = pods.into_iter().map(|(uid, (_, detail))| (uid, detail)).collect();
+        Ok(Census { memory, ..Census::new(self.now, amounts) })
     }
 }

@@ -119,7 +119,7 @@ impl Gauges for Round<'_> {
                 Ok(Census { subject, ..census })
             }
             Signal::Memory(_) => self.instruments.memory.census(&site),
-            Signal::Swap => site.count(|pod| Ok(pod.swap()?.0)),
+            Signal::Swap => memory::swap_census(&site),
             Signal::Pids => site.count(Cgroup::tasks),
             Signal::DiskBytes(disk) => self.instruments.disk.census(signal, *disk, |used| used.bytes.0, &site),
             Signal::DiskInodes(disk) => self.instruments.disk.census(signal, *disk, |used| used.inodes, &site),

@@ -29,6 +29,8 @@ struct Totals {
     at: Instant,
     /// Seconds stalled; or the load, which is an average already.
     node: f64,
+    /// For the load: tasks that can run at this moment, per core.
+    runnable: f64,
     /// What all processes have used, where the root cgroup says.
     node_used: Option<f64>,
     pods: BTreeMap<PodUid, PodTotals>,
@@ -55,7 +57,8 @@ impl RateGauge {
         if self.totals.back().is_none_or(|last| site.now.duration_since(last.at) >= SPACING) {
             self.totals.retain(|totals| site.now.duration_since(totals.at) <= WINDOW + SPACING);
             self.latest = Totals::read(signal, machine, site).and_then(|totals| {
-                let rates = self.totals.front().map_or(Err(Gap::NotYet), |first| totals.since(first, signal));
+                let runnable = self.totals.iter().map(|earlier| earlier.runnable).fold(totals.runnable, f64::max);
+                let rates = self.totals.front().map_or(Err(Gap::NotYet), |first| totals.since(first, runnable, signal));
                 self.totals.push_back(totals);
                 rates
             });
@@ -76,9 +79,10 @@ impl Totals {
             Extent::Some => Some(stall.some.as_secs_f64()),
             Extent::Full => stall.full.map(|full| full.as_secs_f64()),
         };
-        let node = match extent {
-            None => machine.load_per_core()?,
+        let (node, runnable) = match extent {
+            None => machine.load_per_core().map(|load| (load.average, load.runnable))?,
             Some(_) => seconds(site.cgroups.node_stall(machine, resource)?)
+                .map(|stalled| (stalled, 0.0))
                 .ok_or_else(|| Gap::Unsupported("the kernel keeps no full CPU stall for a whole machine".into()))?,
         };
         let pods = site.each_pod(|_, cgroup| {
@@ -92,10 +96,10 @@ impl Totals {
             Resource::Io => root.io_bytes().ok().map(|bytes| bytes.0 as f64),
             Resource::Memory => None,
         };
-        Ok(Self { at: site.now, node, node_used, pods })
+        Ok(Self { at: site.now, node, runnable, node_used, pods })
     }
 
-    fn since(&self, first: &Self, signal: &Signal) -> Result<(Reading, Census), Gap> {
+    fn since(&self, first: &Self, most_runnable: f64, signal: &Signal) -> Result<(Reading, Census), Gap> {
         let seconds = self.at.duration_since(first.at).as_secs_f64();
         let rate = |before: f64, after: f64| (after - before).max(0.0) / seconds;
         // A pod that began within the window began from nothing.
@@ -107,12 +111,14 @@ impl Totals {
             census.outside = (rate(before, after) - census.amounts.values().sum::<f64>()).max(0.0);
         }
         if *signal == Signal::Load {
-            return Ok((Reading::new(self.node, 1.0), census));
+            // The average outlasts its cause by minutes, when the ranking can show only the innocent.
+            return Ok((Reading::new(self.node.min(most_runnable), 1.0), census));
         }
         // A pod at its own limit stalls, and the node's figure with it. Then the node is only as badly off as the
         // worst of the other pods.
         let mut stalled = rate(first.node, self.node).min(1.0);
-        if pods().any(|(_, before, after)| before.limited != after.limited) {
+        let has_left = first.pods.iter().any(|(uid, before)| before.limited > 0 && !self.pods.contains_key(uid));
+        if has_left || pods().any(|(_, before, after)| before.limited != after.limited) {
             let mut others = pods().filter(|(_, before, after)| before.limited == after.limited);
             let worst = others.try_fold(0.0, |worst, (_, a, b)| Some(rate(a.stalled?, b.stalled?).max(worst)));
             let unclear = || Gap::Failed("a pod is at its own limit, and cgroup v1 does not say who stalls".into());
@@ -135,14 +141,26 @@ fn use_and_limit(cgroup: &Cgroup, resource: Resource) -> sense::Result<(f64, u12
 mod tests {
     use super::*;
 
-    /// The reading after 10 s in which the node stalled for 8; each pod is (seconds stalled, times throttled).
-    fn reading(pods: &[(Option<f64>, u128)]) -> Result<f64, Gap> {
-        let first = Totals { at: Instant::now(), node: 0.0, node_used: None, pods: BTreeMap::new() };
-        let pods = (pods.iter().enumerate())
-            .map(|(index, &(stalled, limited))| (index.to_string().into(), PodTotals { used: 1.0, stalled, limited }));
-        let last = Totals { at: first.at + Duration::from_secs(10), node: 8.0, node_used: None, pods: pods.collect() };
-        last.since(&first, &Signal::Stall(Stalled::Cpu, Extent::Some)).map(|(reading, _)| reading.value)
+    /// Each pod is (seconds stalled, times throttled).
+    type Pods<'a> = &'a [(Option<f64>, u128)];
+
+    /// The reading after 10 s in which the node's figure went from 0 to 8.
+    fn reading_of(signal: &Signal, before: Pods, after: Pods, runnable: f64) -> Result<f64, Gap> {
+        let totals = |at, node, pods: Pods| {
+            let pods = pods.iter().map(|&(stalled, limited)| PodTotals { used: 1.0, stalled, limited });
+            let pods = pods.enumerate().map(|(index, pod)| (index.to_string().into(), pod)).collect();
+            Totals { at, node, runnable, node_used: None, pods }
+        };
+        let first = totals(Instant::now(), 0.0, before);
+        let last = totals(first.at + Duration::from_secs(10), 8.0, after);
+        last.since(&first, runnable, signal).map(|(reading, _)| reading.value)
     }
+
+    fn reading(pods: Pods) -> Result<f64, Gap> {
+        reading_of(&STALL, &[], pods, 0.0)
+    }
+
+    const STALL: Signal = Signal::Stall(Stalled::Cpu, Extent::Some);
 
     #[test]
     fn the_stall_of_a_pod_at_its_own_limit_is_not_the_nodes() {
@@ -150,5 +168,17 @@ mod tests {
         assert_eq!(reading(&[(Some(8.0), 5), (Some(0.0), 0)]), Ok(0.0));
         assert_eq!(reading(&[(Some(8.0), 5), (Some(5.0), 0)]), Ok(50.0));
         assert!(matches!(reading(&[(None, 5), (None, 0)]), Err(Gap::Failed(_))));
+    }
+
+    #[test]
+    fn nor_is_it_when_that_pod_has_just_gone() {
+        let calm = (Some(0.0), 0);
+        assert_eq!(reading_of(&STALL, &[calm, (Some(0.0), 5)], &[calm], 0.0), Ok(0.0));
+        assert_eq!(reading_of(&STALL, &[calm, calm], &[calm], 0.0), Ok(80.0));
+    }
+
+    #[test]
+    fn the_load_falls_as_soon_as_its_cause_stops() {
+        assert_eq!([12.0, 0.5].map(|runnable| reading_of(&Signal::Load, &[], &[], runnable)), [Ok(8.0), Ok(0.5)]);
     }
 }

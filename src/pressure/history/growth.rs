@@ -1,9 +1,11 @@
 //! Who took what has gone missing.
 
+use std::collections::BTreeMap;
+
 use super::descent::Descent;
 use crate::{
     model::PodUid,
-    pressure::sample::{Amounts, Census, Reading},
+    pressure::sample::{Amounts, Census, MemoryDetail, Reading},
 };
 
 /// Growth is counted over the latest fall of this share of what is in use: long enough that the last straw is not
@@ -17,21 +19,32 @@ const CENSUSES: usize = 24;
 
 /// Censuses from the way down.
 pub struct Ledger {
-    descent: Descent<Amounts>,
+    /// Thrashing is left out of the levels: it comes all at once, and would hide the fall that led to it.
+    descent: Descent<BTreeMap<PodUid, Holding>>,
     subject: u32,
+    /// The reading at the latest census.
+    value: Option<f64>,
     used: f64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Holding {
+    /// Without thrashing cache.
+    amount: f64,
+    memory: MemoryDetail,
 }
 
 #[derive(Debug, Default)]
 pub struct Growth {
     /// Only pods that grew.
     pub by_pod: Amounts,
+    /// What no pod took by its own doing.
     pub outside: f64,
 }
 
 impl Default for Ledger {
     fn default() -> Self {
-        Self { descent: Descent::new(CENSUSES), subject: 0, used: 0.0 }
+        Self { descent: Descent::new(CENSUSES), subject: 0, value: None, used: 0.0 }
     }
 }
 
@@ -40,14 +53,19 @@ impl Ledger {
         if std::mem::replace(&mut self.subject, census.subject) != census.subject {
             self.descent.clear();
         }
-        self.used = reading.used();
-        self.descent.push(reading.value, self.used * STEP, census.amounts.clone());
+        (self.value, self.used) = (Some(reading.value), reading.used());
+        let holdings = census.amounts.iter().map(|(uid, amount)| {
+            let memory = census.memory.get(uid).copied().unwrap_or_default();
+            (uid.clone(), Holding { amount: amount - memory.thrashing, memory })
+        });
+        let thrashing: f64 = census.memory.values().map(|memory| memory.thrashing).sum();
+        self.descent.push(reading.value + thrashing, self.used * STEP, holdings.collect());
     }
 
     /// Whether the supply has moved enough to count the pods again. Far from any threshold, it takes more.
     pub fn is_behind(&self, reading: &Reading, headroom: f64) -> bool {
         let step = (reading.used() * STEP).max(headroom / 4.0);
-        self.descent.present().is_none_or(|(value, _)| (value - reading.value).abs() >= step)
+        self.value.is_none_or(|value| (value - reading.value).abs() >= step)
     }
 
     pub fn used(&self) -> f64 {
@@ -60,16 +78,31 @@ impl Ledger {
 
     /// `None` when nothing has grown since the agent began to watch.
     pub fn growth(&self) -> Option<Growth> {
-        let (value, amounts) = self.descent.present()?;
-        let (value_then, amounts_then) =
+        let (value, pods) = self.descent.present()?;
+        let (value_then, pods_then) =
             self.descent.last_at_or_above(value + self.used * WINDOW).or(self.descent.peak())?;
-        let grown = amounts.iter().map(|(uid, amount)| (uid, amount - amounts_then.get(uid).unwrap_or(&0.0)));
-        let in_pods = amounts.values().sum::<f64>() - amounts_then.values().sum::<f64>();
+        let changes = pods.iter().map(|(uid, now)| (uid, now, pods_then.get(uid).copied().unwrap_or_default()));
+        let total = |pods: &BTreeMap<PodUid, Holding>| pods.values().map(|holding| holding.amount).sum::<f64>();
+        let pushed_out: f64 = changes.clone().map(|(_, now, then)| now.pushed_out_since(&then)).sum();
+        let grown = changes.map(|(uid, now, then)| (uid, now.growth_since(&then)));
         let growth = Growth {
             by_pod: grown.filter(|&(_, growth)| growth > 0.0).map(|(uid, growth)| (uid.clone(), growth)).collect(),
-            outside: (value_then - value - in_pods).max(0.0),
+            outside: (value_then - value - (total(pods) - total(pods_then))).max(0.0) + pushed_out,
         };
         (growth.total() >= self.noise()).then_some(growth)
+    }
+}
+
+impl Holding {
+    /// Memory that only moved to swap.
+    fn pushed_out_since(&self, then: &Self) -> f64 {
+        (self.amount - then.amount).min(then.memory.resident - self.memory.resident).max(0.0)
+    }
+
+    /// Cache that thrashes is growth only so far as there is more of it than there was.
+    fn growth_since(&self, then: &Self) -> f64 {
+        let more_cache = (self.memory.cache - then.memory.cache).max(0.0).min(self.memory.thrashing);
+        self.amount - then.amount + more_cache - self.pushed_out_since(then)
     }
 }
 

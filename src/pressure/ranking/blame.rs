@@ -1,7 +1,7 @@
 //! Whether evicting a candidate would punish the innocent, or change nothing.
 
 use super::{Blame, Entry, MATTERS, Passed, Question, Veto};
-use crate::pressure::history::Growth;
+use crate::pressure::{history::Growth, signal::Signal};
 
 pub(super) fn veto(question: &Question, entries: &[Entry], growth: Option<&Growth>) -> Option<Veto> {
     let cause = match growth {
@@ -30,6 +30,7 @@ fn by_growth(question: &Question, entries: &[Entry], growth: &Growth) -> Option<
     }
     match immovable.max_by(|a, b| a.blame.total_cmp(&b.blame)) {
         Some(worst) if worst.blame >= outside => caused_by(worst),
+        _ if question.method.basis == Signal::Swap => Some(Veto::PushedOut),
         _ => Some(Veto::CausedOutside),
     }
 }

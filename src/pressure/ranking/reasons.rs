@@ -33,6 +33,8 @@ pub enum Veto {
     /// The main cause is a pod that cannot go. Other deaths would only feed it.
     CausedBy(NamespacedName, Passed),
     CausedOutside,
+    /// Swap fills, but not with what pods have added.
+    PushedOut,
     TooLittle,
     CannotCover,
 }
@@ -75,6 +77,7 @@ impl fmt::Display for Veto {
             Self::NoCandidate => "no pod is a candidate",
             Self::CausedBy(pod, passed) => return write!(f, "the main cause is {pod}, which {passed}"),
             Self::CausedOutside => "the main cause is outside the pods",
+            Self::PushedOut => "the pods in swap have not grown; a memory rule finds what pushes them out",
             Self::TooLittle => "the candidates hold too little to matter",
             Self::CannotCover => "the candidates' data cannot cover the shortfall; images are the kubelet's to collect",
         })

@@ -1,7 +1,9 @@
 //! The rankings that are not memory's.
 
+use std::time::Duration;
+
 use super::*;
-use crate::pressure::PluginReport;
+use crate::pressure::{PluginReport, sample::MemoryDetail};
 
 #[test]
 fn disk_pressure_evicts_only_if_pods_data_can_cover_the_shortfall() {
@@ -11,6 +13,56 @@ fn disk_pressure_evicts_only_if_pods_data_can_cover_the_shortfall() {
         node.add("writer", "", steady(data));
         assert_eq!(node.run(60.0).evicted, evicted);
         assert_eq!(node.was_hindered("cannot cover"), evicted.is_empty());
+    }
+}
+
+#[test]
+fn pods_do_not_go_for_an_until_that_only_images_can_make_up() {
+    let mut node = Simulation::new(&["{name: disk, signal: nodefs.available, below: 500Mi, until: 900Mi}"]);
+    node.node.outside = Box::new(steady(1400.0));
+    for (name, mib) in [("a", 40.0), ("b", 30.0), ("c", 25.0), ("d", 20.0)] {
+        node.add(name, "", steady(mib));
+    }
+    assert_eq!(node.run(600.0).evicted, ["a"]);
+}
+
+#[test]
+fn swap_evicts_a_pod_that_grows_into_it_and_not_one_that_is_pushed_there() {
+    for (resident_share, evicted) in [(0.0, &["swapper"][..]), (1.0, &[])] {
+        let mut node = Simulation::new(&["{name: swap, signal: swap.available, below: 500Mi}"]);
+        let swapped = || leak(100.0, 1500.0);
+        node.add("swapper", "", swapped()).detail = Box::new(move |age| MemoryDetail {
+            resident: 1600.0 - resident_share * swapped()(age),
+            ..Default::default()
+        });
+        assert_eq!(node.run(120.0).evicted, evicted);
+        assert_eq!(node.was_hindered("pushes them out"), evicted.is_empty());
+    }
+}
+
+#[test]
+fn a_stall_that_outlasts_its_cause_by_a_moment_evicts_nobody_else() {
+    for (signal, hog) in [("psi.cpu.some", 1.5), ("psi.memory.some", 1000.0)] {
+        for (outlasts, evicted) in [(3, &[][..]), (8, &["other"])] {
+            let mut node = Simulation::new(&[&format!("{{name: stall, signal: {signal}, above: 40%, for: 10s}}")]);
+            node.node.stalled_until = node.node.now + Duration::from_secs(9 + outlasts);
+            node.add("hog", "", steady(hog));
+            node.add("other", "", steady(hog / 4.0));
+            node.run(9.0).delete("hog", Duration::ZERO);
+            assert_eq!(node.run(outlasts as f64).evicted, evicted, "{signal}");
+        }
+    }
+}
+
+#[test]
+fn a_dry_run_gets_its_places_under_the_rate_limit_back_as_a_real_run_does() {
+    let rule = "{name: limit, signal: podMemory.used, above: 90%, rateLimit: {evictions: 2, within: 1m}}";
+    for dry_run in [false, true] {
+        let mut node = Simulation::new(&[&with(rule, &format!("dryRun: {dry_run}"))]);
+        for name in ["a", "b", "c"] {
+            node.add(name, "", steady(95.0));
+        }
+        assert_eq!([50.0, 20.0].map(|seconds| node.run(seconds).asked.len()), [2, 3], "dry run: {dry_run}");
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
         PluginReports, Settings,
         engine::{Action, Engine, News, World},
         plugin,
-        sample::{Amounts, Census, Gap, Gauges, Reading},
+        sample::{Amounts, Census, Gap, Gauges, MemoryDetail, Reading},
         signal::Signal,
     },
 };
@@ -29,6 +29,8 @@ pub struct Tenant {
     pub pod: Arc<Pod>,
     /// From its age in seconds to MiB, or to the unit of a signal that rises.
     usage: Box<dyn Fn(f64) -> f64>,
+    /// From its age to what else is known of its memory, in MiB.
+    pub detail: Box<dyn Fn(f64) -> MemoryDetail>,
     born: Instant,
     dies: Option<Instant>,
     /// A budget refuses it.
@@ -43,6 +45,8 @@ pub struct Machine {
     pub tenants: BTreeMap<PodUid, Tenant>,
     pub outside: Box<dyn Fn(f64) -> f64>,
     left_behind: f64,
+    /// Until then every stall reads 100%, whatever the pods do.
+    pub stalled_until: Instant,
     pub fault: Option<Gap>,
     pub plugins: PluginReports,
     pub readings: usize,
@@ -89,6 +93,7 @@ impl Gauges for Machine {
         self.fault.clone().map_or(Ok(()), Err)?;
         Ok(match signal {
             Signal::Plugin(name) => plugin::current(&self.plugins, name, self.now)?.reading(),
+            Signal::Stall(..) if self.now < self.stalled_until => Reading::new(100.0, 100.0),
             // On two cores.
             Signal::Stall(..) => Reading::new(((self.in_pods() - 2.0) * 50.0).clamp(0.0, 100.0), 100.0),
             Signal::PodMemory => Reading::new(self.census(signal)?.amounts.into_values().fold(0.0, f64::max), 100.0),
@@ -103,7 +108,11 @@ impl Gauges for Machine {
         }
         let unit = if signal.rises() { 1.0 } else { MIB };
         let amounts: Amounts = self.tenants.iter().map(|(uid, each)| (uid.clone(), self.usage(each) * unit)).collect();
-        Ok(Census::new(self.now, amounts))
+        let memory = self.tenants.iter().map(|(uid, each)| {
+            let MemoryDetail { cache, thrashing, resident } = (each.detail)((self.now - each.born).as_secs_f64());
+            (uid.clone(), MemoryDetail { cache: cache * MIB, thrashing: thrashing * MIB, resident: resident * MIB })
+        });
+        Ok(Census { memory: memory.collect(), ..Census::new(self.now, amounts) })
     }
 }
 
@@ -116,6 +125,7 @@ impl Simulation {
             tenants: BTreeMap::new(),
             outside: Box::new(|_| 100.0),
             left_behind: 0.0,
+            stalled_until: now,
             fault: None,
             plugins: PluginReports::new(),
             readings: 0,
@@ -140,6 +150,7 @@ impl Simulation {
         let tenant = Tenant {
             pod: Arc::new(Pod { created: self.node.wall(self.node.now), ..pod }),
             usage: Box::new(usage),
+            detail: Box::new(|_| MemoryDetail::default()),
             born: self.node.now,
             dies: None,
             is_refused: false,
@@ -233,7 +244,8 @@ impl Simulation {
                 .or_insert_with(|| Progress { pod: request.pod.clone(), ..Progress::default() });
             if tenant.is_refused && request.ladder.honours_budgets() {
                 progress.requests.insert(source.clone(), Standing::Refused);
-            } else if progress.requests.insert(source.clone(), Standing::Committed) != Some(Standing::Committed) {
+            } else {
+                progress.requests.insert(source.clone(), Standing::Committed);
                 let ends = now + request.grace(now);
                 progress.grace_ends = Some(progress.grace_ends.map_or(ends, |earlier| earlier.min(ends)));
                 tenant.dies = Some(tenant.dies.map_or(ends + KILL_TAKES, |earlier| earlier.min(ends + KILL_TAKES)));

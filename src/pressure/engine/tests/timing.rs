@@ -53,6 +53,32 @@ fn look_ahead_stops_a_leak_before_the_line_with_the_grace_that_remains() {
 }
 
 #[test]
+fn look_ahead_hurries_a_leaker_that_is_terminating_too_slowly() {
+    let mut node = Simulation::new(&[&with(SOFT, "within: 5s")]);
+    node.add("leaker", "", leak(100.0, 5000.0));
+    node.add("quiet", "", steady(200.0));
+    node.delete("leaker", Duration::from_secs(60));
+    assert_eq!(node.run(15.0).evicted, ["leaker"]);
+    assert_eq!(node.node.available(), 1700.0);
+}
+
+#[test]
+fn look_ahead_takes_one_pod_however_far_off_until_is() {
+    let mut node = Simulation::new(&[&with(HARD, "within: 5s, until: 1500Mi")]);
+    node.add("leaker", "", leak(100.0, 5000.0));
+    node.add("quiet", "", steady(600.0));
+    assert_eq!(node.run(60.0).evicted, ["leaker"]);
+}
+
+#[test]
+fn a_leak_that_speeds_up_after_the_choice_loses_the_rest_of_its_grace() {
+    let mut node = Simulation::new(&[&with(SOFT, "within: 5s")]);
+    node.add("leaker", "", |age| 1450.0 + leak(100.0, 5000.0)(age - 3.0));
+    assert_eq!(node.run(2.0).asked[0].0.kill_by, None);
+    assert_eq!(node.run(8.0).node.available(), 1900.0);
+}
+
+#[test]
 fn look_ahead_leaves_bursts_jumps_and_sawteeth_alone() {
     let usages: [Box<dyn Fn(f64) -> f64>; 5] = [
         Box::new(leak(1000.0, 1000.0)),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::pressure::explanation::Evidence;
+use crate::pressure::{explanation::Evidence, sample::MemoryDetail};
 
 #[test]
 fn a_leaker_goes_and_a_larger_steady_pod_stays_at_any_speed() {
@@ -128,6 +128,42 @@ fn a_terminating_pod_counts_as_freed_only_if_it_ends_within_the_rules_grace() {
         node.run(0.1).delete("leaving", Duration::from_secs(1));
         assert_eq!(node.run(60.0).evicted, evicted);
     }
+}
+
+#[test]
+fn a_terminating_pod_counts_as_freed_although_the_rule_may_not_touch_it() {
+    let mut node = Simulation::new(&[&with(SOFT, "pods: {namespaces: [batch]}")]);
+    node.add("service", "", steady(900.0));
+    node.add("job", "metadata: {namespace: batch}", steady(600.0));
+    node.delete("service", Duration::from_secs(30));
+    assert_eq!(node.run(60.0).evicted, NOBODY);
+}
+
+/// Its cache counts as used from `since` seconds on.
+fn add_thrasher(node: &mut Simulation, since: f64, cache: impl Fn(f64) -> f64 + Clone + 'static) {
+    let detail = move |age| MemoryDetail {
+        cache: cache(age),
+        thrashing: if age < since { 0.0 } else { cache(age) },
+        resident: 0.0,
+    };
+    let counted = detail.clone();
+    node.add("thrasher", "", move |age| 20.0 + counted(age).thrashing).detail = Box::new(detail);
+}
+
+#[test]
+fn a_pod_that_thrashes_because_another_grows_stays() {
+    let mut node = Simulation::new(&[HARD]);
+    node.add("leaker", "", leak(20.0, 1100.0));
+    add_thrasher(&mut node, 55.0, |age| (1880.0 - leak(20.0, 1100.0)(age)).min(900.0));
+    assert_eq!(node.run(120.0).evicted, ["leaker"]);
+}
+
+#[test]
+fn a_newcomer_that_thrashes_by_itself_goes() {
+    let mut node = Simulation::new(&[HARD]);
+    node.add("service", "", leak(100.0, 1000.0));
+    add_thrasher(node.run(600.0), 10.0, |age| (age * 200.0).min(800.0));
+    assert_eq!(node.run(120.0).evicted, ["thrasher"]);
 }
 
 #[test]
