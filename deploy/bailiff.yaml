@@ -327,6 +327,7 @@ spec:
                       - NotCordoned
                       - Unconfirmed
                       - InvalidSpec
+                      - Unknown
                       type: string
                   required:
                   - message
@@ -470,6 +471,7 @@ spec:
                       - Preparing
                       - Blocked
                       - Waiting
+                      - Unknown
                       type: string
                   required:
                   - pod

@@ -176,4 +176,18 @@ mod tests {
         assert_eq!(after(&uncordoned, &[marks(&["a", "b"])]), uncordoned);
         assert!(after(&uncordoned, &[marks(&["b"])]).unschedulable);
     }
+
+    #[test]
+    fn the_stored_marks_are_recognised_and_removed() {
+        let stored = r#"
+            spec: {unschedulable: true}
+            status: {conditions: [{type: DrainInProgress, status: 'True', reason: BailiffNodeDrain}]}
+            metadata:
+              labels: {node.kubernetes.io/exclude-from-external-load-balancers: 'true'}
+              annotations: {bailiff.dev/drains: '{"owners":{"a":"uid-a","b":null},"setCordon":true,"setLabel":true}'}
+        "#;
+        let node = Node::try_from(&yaml::<core::Node>(stored)).unwrap();
+        assert!(Record::of(&node).names("a", Some("uid-a")) && Record::of(&node).names("b", Some("any")));
+        assert_eq!(after(&node, &[DrainMarks::default()]), Node::try_from(&core::Node::default()).unwrap());
+    }
 }

@@ -65,3 +65,15 @@ async fn a_silent_or_absent_plugin_holds_up_no_other_and_a_dead_one_loses_its_re
         never = plugins.run(settings) => match never {},
     }
 }
+
+#[test]
+fn version_one_keeps_its_name_and_its_bytes() {
+    use prost::Message;
+    let labels = [("k".into(), "v".into())].into();
+    let pod = client::proto::Pod { uid: "u".into(), namespace: "s".into(), name: "p".into(), labels };
+    let request = CheckRequest { node_name: "n".into(), pods: vec![pod] };
+    assert_eq!(request.encode_to_vec(), b"\x0a\x01n\x12\x11\x0a\x01u\x12\x01s\x1a\x01p\x22\x06\x0a\x01k\x12\x01v");
+    let answer = CheckResponse { under_pressure: true, reason: "r".into(), victim_uids: vec!["u".into()] };
+    assert_eq!(CheckResponse::decode(&b"\x08\x01\x12\x01r\x1a\x01u"[..]), Ok(answer));
+    assert_eq!(client::proto::pressure_plugin_server::SERVICE_NAME, "bailiff.plugin.v1.PressurePlugin");
+}

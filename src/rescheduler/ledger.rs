@@ -98,3 +98,19 @@ impl Ledger {
 pub fn after(time: Timestamp, length: Duration) -> Timestamp {
     time.checked_add(length).unwrap_or(Timestamp::MAX)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixtures::reopens;
+
+    #[test]
+    fn the_stored_form_opens() {
+        reopens::<Ledger>(
+            r#"{"lastOptional": "2030-01-01T00:00:00Z", "promised": {"maintenance/m": ["b"]},
+            "open": [{"node": "u", "source": "strategy/s", "at": "2030-01-01T00:00:00Z", "seen": true, "emptied": true}],
+            "backOffs": {"u": {"s": {"until": "2030-01-01T00:00:00Z", "strikes": 2, "cause": "c"}}},
+            "destinations": {"v": "2030-01-01T00:00:00Z"}}"#,
+        );
+    }
+}

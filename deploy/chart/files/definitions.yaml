@@ -256,6 +256,7 @@ spec:
                       - NotCordoned
                       - Unconfirmed
                       - InvalidSpec
+                      - Unknown
                       type: string
                   required:
                   - message
@@ -399,6 +400,7 @@ spec:
                       - Preparing
                       - Blocked
                       - Waiting
+                      - Unknown
                       type: string
                   required:
                   - pod

@@ -93,6 +93,9 @@ pub enum PodState {
     Preparing,
     Blocked,
     Waiting,
+    // From a later release. Without it, one new word would hide the whole drain from this one.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -129,6 +132,9 @@ pub enum BlockerReason {
     NotCordoned,
     Unconfirmed,
     InvalidSpec,
+    // From a later release.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -173,3 +179,19 @@ macro_rules! display_as_named {
 }
 
 display_as_named!(Phase, PodState, BlockerReason, super::Urgency);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixtures::yaml;
+
+    #[test]
+    fn a_status_with_a_later_releases_words_opens() {
+        let status: NodeDrainStatus =
+            yaml("{remainingPods: [{pod: a/p, state: Newer}], blockers: [{reason: Newer, message: m}], newer: 1}");
+        assert_eq!(
+            (status.remaining_pods[0].state, status.blockers[0].reason),
+            (PodState::Unknown, BlockerReason::Unknown)
+        );
+    }
+}

@@ -6,8 +6,9 @@ use anyhow::Context;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::{
     Api, ResourceExt,
-    api::{DeleteParams, PostParams},
+    api::{ApiResource, DeleteParams, DynamicObject, PostParams},
 };
+use serde_json::Value;
 
 use super::{Args, instruct, view::View};
 use crate::{
@@ -66,7 +67,7 @@ pub async fn run(lookup: &Lookup, args: &Args, selector: &Selector, drain: NodeD
 
 async fn write(api: &Api<Maintenance>, name: &str, spec: MaintenanceSpec, view: &View) -> Result<Maintenance, Failure> {
     let params = PostParams { field_manager: Some("bailiff".into()), ..Default::default() };
-    let Some(mut found) = call(api.get_opt(name)).await.context("cannot read the Maintenance")? else {
+    let Some(found) = call(api.get_opt(name)).await.context("cannot read the Maintenance")? else {
         let created = match call(api.create(&params, &Maintenance::new(name, spec))).await {
             Err(error) if error.is_not_found() => {
                 Err(Failure::job("this cluster has no Maintenance resource; install bailiff first"))?
@@ -89,10 +90,27 @@ async fn write(api: &Api<Maintenance>, name: &str, spec: MaintenanceSpec, view: 
         view.line(format_args!("maintenance/{name} exists already"));
         return Ok(found);
     }
-    found.spec = wanted;
-    let updated = call(api.replace(name, &params, &found)).await.context("cannot change the Maintenance")?;
+    let updated = change(api, &found, &wanted, &params).await.context("cannot change the Maintenance")?;
     view.line(format_args!("maintenance/{name} updated"));
     Ok(updated)
+}
+
+/// Untyped, so that fields newer than this program survive.
+async fn change(
+    api: &Api<Maintenance>,
+    found: &Maintenance,
+    wanted: &MaintenanceSpec,
+    params: &PostParams,
+) -> anyhow::Result<Maintenance> {
+    let api = Api::<DynamicObject>::all_with(api.clone().into_client(), &ApiResource::erase::<Maintenance>(&()));
+    let (mut object, wanted) = (call(api.get(&found.name_any())).await?, serde_json::to_value(wanted)?);
+    let spec = object.data.get_mut("spec").and_then(Value::as_object_mut).context("it has no spec")?;
+    for field in ["maxUnavailable", "completeWhen", "drain"] {
+        spec.remove(field);
+        spec.extend(wanted.get(field).map(|value| (field.to_owned(), value.clone())));
+    }
+    object.metadata.resource_version = found.resource_version();
+    Ok(call(api.replace(&found.name_any(), params, &object)).await?.try_parse()?)
 }
 
 async fn follow(lookup: &Lookup, latest: &mut Maintenance, view: &mut View) -> Result<(), Failure> {

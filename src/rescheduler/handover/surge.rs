@@ -168,3 +168,14 @@ fn tell(leader: &Leader, pod: &Pod, step: &'static str, reason: &'static str, no
     tracing::info!(pod = %pod.name, "{note}");
     leader.events.emit(Event::normal(about_pod(pod), reason, note));
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixtures::reopens;
+
+    #[test]
+    fn the_stored_record_opens() {
+        reopens::<Detached>(r#"{"hash": "h", "replicaSet": "r", "deployment": "d", "deploymentUID": "u"}"#);
+    }
+}

@@ -227,3 +227,16 @@ fn conclude(status: &mut MaintenanceStatus, phase: Phase, message: &str, now: Ti
         observed_generation: status.observed_generation,
     }];
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixtures::yaml;
+
+    #[test]
+    fn a_successor_gives_a_members_drain_the_same_name() {
+        let maintenance = yaml("{metadata: {name: kernel, uid: m-uid}, spec: {nodeSelector: {}}}");
+        let member = yaml("{name: node1, uid: n-uid, state: Waiting}");
+        assert_eq!(drain_name(&maintenance, &member), "kernel-node1-bcbf302a8f47850d");
+    }
+}

@@ -47,6 +47,7 @@ fn drain_of(event: Decoded<core::Event>) -> Option<String> {
 }
 
 fn decode(object: Decoded<Undecoded>) -> Option<Seen> {
+    let object = object.inspect_err(|error| tracing::warn!(?error, "a Maintenance cannot be read, and is left alone"));
     let Undecoded { metadata, spec, status } = object.ok()?;
     let spec = serde_json::from_value(spec);
     let fault = spec.as_ref().err().map(ToString::to_string);
