@@ -13,6 +13,9 @@ use crate::{
     pressure::ranking::{Blame, Entry, Passed, Question, Ranking},
 };
 
+/// For a terminating pod that the rule has no way to hurry.
+const LONGEST_WAIT: Duration = Duration::from_mins(1);
+
 impl Watch {
     pub fn rank(&self, position: Position, scene: &Scene) -> Option<Ranking> {
         let basis = scene.tracks.get(&self.method.basis)?;
@@ -31,11 +34,12 @@ impl Watch {
     fn excuse(&self, pod: &Pod, patience: Duration, scene: &Scene) -> Option<Passed> {
         let (rule, world) = (&self.rule, scene.world);
         let is_under = self.method.blame == Blame::Own && !self.pod_phases.is_firing(&pod.uid);
-        let departure = scene.departures.excuse(rule, patience, pod, world);
+        let departure = |patience| scene.departures.excuse(rule, patience, pod, world);
         // A pod that this rule may not touch frees what it holds all the same.
-        (world.exemption(rule, pod).map(|exempt| departure.filter(|&it| it == Passed::Leaving).unwrap_or(exempt)))
+        let frees_soon = || departure(patience.min(LONGEST_WAIT)).filter(|&passed| passed == Passed::Leaving);
+        (world.exemption(rule, pod).map(|exempt| frees_soon().unwrap_or(exempt)))
             .or_else(|| self.victims.excuse(&pod.uid, world.now))
-            .or(departure)
+            .or_else(|| departure(patience))
             .or(is_under.then_some(Passed::UnderThreshold))
             .or_else(|| self.restraint.is_backing_off(pod, rule.back_off(), world.now).then_some(Passed::BackingOff))
     }
@@ -72,16 +76,16 @@ impl Watch {
         if self.method.blame == Blame::Own {
             return Some(ranking.candidates().count()).filter(|&count| count > 0);
         }
+        // If only images can make up `until`, pods go for the threshold alone.
+        let is_out_of_reach = self.method.must_cover && ranking.within_reach() < position.shortfall;
+        let is_foreseen = !matches!(self.phase, Phase::Firing { crossed: true, .. })
+            || (is_out_of_reach && position.crosses_in.is_some());
         // A stall or a trend cannot be turned into an amount to free, so there it is one pod at a time.
-        if self.rule.signal.rises() || !matches!(self.phase, Phase::Firing { crossed: true, .. }) {
+        if self.rule.signal.rises() || is_foreseen {
             return (!self.awaits_relief(ranking, scene)).then_some(1);
         }
         let going = self.victims.awaited().map(|victim| victim.relief).chain(ranking.leaving().map(|each| each.amount));
-        let going: f64 = going.sum();
-        let held: f64 = ranking.candidates().map(|entry| entry.amount).sum();
-        // If only images can make up `until`, pods go for the threshold alone.
-        let is_out_of_reach = self.method.must_cover && going + held < position.shortfall;
-        let mut missing = if is_out_of_reach { -position.headroom } else { position.shortfall } - going;
+        let mut missing = if is_out_of_reach { -position.headroom } else { position.shortfall } - going.sum::<f64>();
         let is_short = missing > 0.0;
         let taken = ranking.candidates().take_while(|entry| {
             let is_needed = missing > 0.0;

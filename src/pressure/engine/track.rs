@@ -15,7 +15,7 @@ const WARM_UP: Duration = Duration::from_millis(500);
 const STILL_GOOD: Duration = Duration::from_secs(1);
 /// A rate goes on showing a pod for up to this long after it has gone.
 const AFTERGLOW: Duration = Duration::from_secs(5);
-/// A pod with less than this share of all pods' use relieves nothing by going.
+/// A pod with less than this share of all pods' memory relieves nothing by going.
 const LARGE_USER: f64 = 0.1;
 
 pub struct Track {
@@ -87,7 +87,11 @@ impl Track {
     }
 
     fn lacks_a_user(&self, census: &Census, before: &Census) -> bool {
-        let least = before.amounts.values().sum::<f64>() * LARGE_USER;
+        let least = match self.blame {
+            // Or a stream of short jobs would shield a hog for ever.
+            Blame::Use { .. } => before.amounts.values().copied().fold(0.0, f64::max) / 2.0,
+            _ => before.amounts.values().sum::<f64>() * LARGE_USER,
+        };
         before.amounts.iter().filter(|&(_, &had)| had > least).any(|(uid, had)| {
             // A dead pod's cgroup outlasts its memory.
             census.amounts.get(uid).is_none_or(|&has| self.blame == Blame::Growth && has < had / 10.0)

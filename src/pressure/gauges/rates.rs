@@ -44,6 +44,8 @@ struct PodTotals {
     stalled: Option<f64>,
     /// Rises while the pod is held back by a limit of its own.
     limited: u128,
+    /// `limited` has risen since the totals before these.
+    is_held_back: bool,
 }
 
 impl Default for RateGauge {
@@ -56,7 +58,7 @@ impl RateGauge {
     pub fn measure(&mut self, signal: &Signal, machine: &Machine, site: &Site) -> Result<&(Reading, Census), Gap> {
         if self.totals.back().is_none_or(|last| site.now.duration_since(last.at) >= SPACING) {
             self.totals.retain(|totals| site.now.duration_since(totals.at) <= WINDOW + SPACING);
-            self.latest = Totals::read(signal, machine, site).and_then(|totals| {
+            self.latest = Totals::read(signal, machine, site, self.totals.back()).and_then(|totals| {
                 let runnable = self.totals.iter().map(|earlier| earlier.runnable).fold(totals.runnable, f64::max);
                 let rates = self.totals.front().map_or(Err(Gap::NotYet), |first| totals.since(first, runnable, signal));
                 self.totals.push_back(totals);
@@ -68,7 +70,7 @@ impl RateGauge {
 }
 
 impl Totals {
-    fn read(signal: &Signal, machine: &Machine, site: &Site) -> Result<Self, Gap> {
+    fn read(signal: &Signal, machine: &Machine, site: &Site, previous: Option<&Self>) -> Result<Self, Gap> {
         let (resource, extent) = match *signal {
             Signal::Stall(Stalled::Memory, extent) => (Resource::Memory, Some(extent)),
             Signal::Stall(Stalled::Io, extent) => (Resource::Io, Some(extent)),
@@ -85,10 +87,11 @@ impl Totals {
                 .map(|stalled| (stalled, 0.0))
                 .ok_or_else(|| Gap::Unsupported("the kernel keeps no full CPU stall for a whole machine".into()))?,
         };
-        let pods = site.each_pod(|_, cgroup| {
+        let pods = site.each_pod(|pod, cgroup| {
             let (used, limited) = use_and_limit(cgroup, resource)?;
             let stalled = extent.and_then(|_| cgroup.stall(resource).ok()).and_then(seconds);
-            Ok(Some(PodTotals { used, stalled, limited }))
+            let before = previous.and_then(|totals| totals.pods.get(&pod.uid));
+            Ok(Some(PodTotals { used, stalled, limited, is_held_back: before.is_some_and(|it| it.limited != limited) }))
         })?;
         let root = site.cgroups.root();
         let node_used = match resource {
@@ -103,7 +106,7 @@ impl Totals {
         let seconds = self.at.duration_since(first.at).as_secs_f64();
         let rate = |before: f64, after: f64| (after - before).max(0.0) / seconds;
         // A pod that began within the window began from nothing.
-        let fresh = PodTotals { used: 0.0, stalled: Some(0.0), limited: 0 };
+        let fresh = PodTotals { used: 0.0, stalled: Some(0.0), limited: 0, is_held_back: false };
         let pods = || self.pods.iter().map(|(uid, after)| (uid, first.pods.get(uid).unwrap_or(&fresh), after));
 
         let mut census = Census::new(self.at, pods().map(|(uid, a, b)| (uid.clone(), rate(a.used, b.used))).collect());
@@ -117,7 +120,7 @@ impl Totals {
         // A pod at its own limit stalls, and the node's figure with it. Then the node is only as badly off as the
         // worst of the other pods.
         let mut stalled = rate(first.node, self.node).min(1.0);
-        let has_left = first.pods.iter().any(|(uid, before)| before.limited > 0 && !self.pods.contains_key(uid));
+        let has_left = first.pods.iter().any(|(uid, before)| before.is_held_back && !self.pods.contains_key(uid));
         if has_left || pods().any(|(_, before, after)| before.limited != after.limited) {
             let mut others = pods().filter(|(_, before, after)| before.limited == after.limited);
             let worst = others.try_fold(0.0, |worst, (_, a, b)| Some(rate(a.stalled?, b.stalled?).max(worst)));
@@ -147,7 +150,12 @@ mod tests {
     /// The reading after 10 s in which the node's figure went from 0 to 8.
     fn reading_of(signal: &Signal, before: Pods, after: Pods, runnable: f64) -> Result<f64, Gap> {
         let totals = |at, node, pods: Pods| {
-            let pods = pods.iter().map(|&(stalled, limited)| PodTotals { used: 1.0, stalled, limited });
+            let pods = pods.iter().map(|&(stalled, limited)| PodTotals {
+                used: 1.0,
+                stalled,
+                limited,
+                is_held_back: limited > 0,
+            });
             let pods = pods.enumerate().map(|(index, pod)| (index.to_string().into(), pod)).collect();
             Totals { at, node, runnable, node_used: None, pods }
         };

@@ -1,6 +1,9 @@
 //! Who took what has gone missing.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use super::descent::Descent;
 use crate::{
@@ -15,12 +18,14 @@ const WINDOW: f64 = 0.125;
 const STEP: f64 = WINDOW / 5.0;
 /// Less than this share of what is in use is noise.
 const NOISE: f64 = 0.01;
+/// Thrashing is a pod's own doing if nothing else has taken memory for this long.
+const SQUEEZE: Duration = Duration::from_mins(10);
 const CENSUSES: usize = 24;
 
 /// Censuses from the way down.
 pub struct Ledger {
     /// Thrashing is left out of the levels: it comes all at once, and would hide the fall that led to it.
-    descent: Descent<BTreeMap<PodUid, Holding>>,
+    descent: Descent<(Instant, BTreeMap<PodUid, Holding>)>,
     subject: u32,
     /// The reading at the latest census.
     value: Option<f64>,
@@ -59,7 +64,7 @@ impl Ledger {
             (uid.clone(), Holding { amount: amount - memory.thrashing, memory })
         });
         let thrashing: f64 = census.memory.values().map(|memory| memory.thrashing).sum();
-        self.descent.push(reading.value + thrashing, self.used * STEP, holdings.collect());
+        self.descent.push(reading.value + thrashing, self.used * STEP, (census.at, holdings.collect()));
     }
 
     /// Whether the supply has moved enough to count the pods again. Far from any threshold, it takes more.
@@ -78,8 +83,15 @@ impl Ledger {
 
     /// `None` when nothing has grown since the agent began to watch.
     pub fn growth(&self) -> Option<Growth> {
-        let (value, pods) = self.descent.present()?;
-        let (value_then, pods_then) =
+        let (value, (now, pods)) = self.descent.present()?;
+        let thrashing = pods.iter().map(|(uid, pod)| (uid, pod.memory.thrashing)).filter(|&(_, bytes)| bytes > 0.0);
+        let by_pod = thrashing.map(|(uid, bytes)| (uid.clone(), bytes)).collect();
+        let thrashing = Growth { by_pod, outside: 0.0 };
+        let last_fall = self.descent.last_at_or_above(value + self.noise());
+        if thrashing.total() >= self.noise() && last_fall.is_none_or(|(_, (at, _))| now.duration_since(*at) > SQUEEZE) {
+            return Some(thrashing);
+        }
+        let (value_then, (_, pods_then)) =
             self.descent.last_at_or_above(value + self.used * WINDOW).or(self.descent.peak())?;
         let changes = pods.iter().map(|(uid, now)| (uid, now, pods_then.get(uid).copied().unwrap_or_default()));
         let total = |pods: &BTreeMap<PodUid, Holding>| pods.values().map(|holding| holding.amount).sum::<f64>();

@@ -118,6 +118,12 @@ impl Ranking {
         self.entries.iter().take_while(|entry| entry.passed.is_none())
     }
 
+    /// What the candidates and the pods that are going hold now.
+    pub fn within_reach(&self) -> f64 {
+        let counts = |entry: &&Entry| matches!(entry.passed, None | Some(Passed::Chosen | Passed::Leaving));
+        self.entries.iter().filter(counts).map(|entry| entry.amount).sum()
+    }
+
     pub fn leaving(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.passed == Some(Passed::Leaving))
     }

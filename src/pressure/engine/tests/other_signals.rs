@@ -17,13 +17,27 @@ fn disk_pressure_evicts_only_if_pods_data_can_cover_the_shortfall() {
 }
 
 #[test]
-fn pods_do_not_go_for_an_until_that_only_images_can_make_up() {
-    let mut node = Simulation::new(&["{name: disk, signal: nodefs.available, below: 500Mi, until: 900Mi}"]);
-    node.node.outside = Box::new(steady(1400.0));
-    for (name, mib) in [("a", 40.0), ("b", 30.0), ("c", 25.0), ("d", 20.0)] {
+fn pods_do_not_go_for_an_until_that_only_images_can_make_up_and_look_ahead_still_works() {
+    let mut node = Simulation::new(&["{name: disk, signal: nodefs.available, below: 500Mi, until: 900Mi, within: 5s}"]);
+    node.node.outside = Box::new(steady(1255.0));
+    for (name, mib) in [("a", 200.0), ("b", 30.0), ("c", 30.0)] {
         node.add(name, "", steady(mib));
     }
     assert_eq!(node.run(600.0).evicted, ["a"]);
+    node.add("writer", "", leak(20.0, 400.0));
+    assert_eq!(node.run(60.0).evicted, ["a", "writer"]);
+    assert!(node.asked[1].2 > 500.0, "chosen at {} MiB", node.asked[1].2);
+}
+
+#[test]
+fn a_stream_of_short_jobs_does_not_shield_a_hog() {
+    let mut node = Simulation::new(&["{name: cpu, signal: psi.cpu.some, above: 40%, for: 10s}"]);
+    node.add("hog", "", steady(3.0));
+    for name in ["a", "b", "c", "d"] {
+        node.add(name, "", steady(0.6));
+        node.run(4.0).delete(name, Duration::ZERO);
+    }
+    assert_eq!(node.evicted, ["hog"]);
 }
 
 #[test]

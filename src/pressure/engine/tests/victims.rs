@@ -131,12 +131,14 @@ fn a_terminating_pod_counts_as_freed_only_if_it_ends_within_the_rules_grace() {
 }
 
 #[test]
-fn a_terminating_pod_counts_as_freed_although_the_rule_may_not_touch_it() {
-    let mut node = Simulation::new(&[&with(SOFT, "pods: {namespaces: [batch]}")]);
-    node.add("service", "", steady(900.0));
-    node.add("job", "metadata: {namespace: batch}", steady(600.0));
-    node.delete("service", Duration::from_secs(30));
-    assert_eq!(node.run(60.0).evicted, NOBODY);
+fn a_terminating_pod_that_the_rule_may_not_touch_counts_as_freed_if_it_ends_soon() {
+    for (grace, evicted) in [(30, &[][..]), (3600, &["job"])] {
+        let mut node = Simulation::new(&[&with(SOFT, "pods: {namespaces: [batch]}")]);
+        node.add("service", "", steady(900.0));
+        node.add("job", "metadata: {namespace: batch}", steady(600.0));
+        node.delete("service", Duration::from_secs(grace));
+        assert_eq!(node.run(60.0).evicted, evicted);
+    }
 }
 
 /// Its cache counts as used from `since` seconds on.
@@ -159,11 +161,13 @@ fn a_pod_that_thrashes_because_another_grows_stays() {
 }
 
 #[test]
-fn a_newcomer_that_thrashes_by_itself_goes() {
-    let mut node = Simulation::new(&[HARD]);
-    node.add("service", "", leak(100.0, 1000.0));
-    add_thrasher(node.run(600.0), 10.0, |age| (age * 200.0).min(800.0));
-    assert_eq!(node.run(120.0).evicted, ["thrasher"]);
+fn a_pod_that_thrashes_by_itself_goes_whether_it_is_new_or_not() {
+    for (arrives, thrashes) in [(600.0, 10.0), (0.0, 3600.0)] {
+        let mut node = Simulation::new(&[HARD]);
+        node.add("service", "", leak(100.0, 1000.0));
+        add_thrasher(node.run(arrives), thrashes, |age| (age * 800.0).min(800.0));
+        assert_eq!(node.run(thrashes + 120.0).evicted, ["thrasher"], "after {thrashes} s");
+    }
 }
 
 #[test]
