@@ -4,6 +4,8 @@ mod disk;
 mod memory;
 mod pod_limit;
 mod rates;
+#[cfg(test)]
+mod tests;
 mod thrash;
 
 use std::{collections::BTreeMap, path::PathBuf, time::Instant};

@@ -190,6 +190,36 @@ mod vm {
         squeeze_the_cache("psi.memory.full");
     }
 
+    #[test]
+    fn pods_that_stall_at_their_own_limits_fire_no_rule() {
+        scenario(async |cluster| {
+            let steps = ["write path=/data/f mib=150", "reread path=/data/f"];
+            let cramped = Workload::new("cramped").steps(&steps).empty_dir("data").limit("memory", "40Mi");
+            let cramped = cluster.run(&cramped.limit("cpu", "200m").on(NODE)).await?;
+            cluster.await_log(&cramped, "pass 1").await?;
+            let capped =
+                cluster.run(&innocent("capped", "burn threads=2 secs=600").limit("cpu", "100m").on(NODE)).await?;
+            let limits = [("psi.memory.some", "5%"), ("psi.io.some", "15%"), ("psi.cpu.some", "60%")];
+            watch(cluster, &limits.map(|(signal, _)| signal)).await?;
+            let rules =
+                limits.map(|(signal, above)| json!({"name": signal, "signal": signal, "above": above, "for": "10s"}));
+            // As above: the load of starting must pass first.
+            for dry_run in [true, false] {
+                cluster.configure_agents(json!({"dryRun": dry_run, "rules": rules})).await?;
+                for (signal, _) in limits {
+                    await_clear(cluster, signal).await?;
+                }
+            }
+
+            consistently("no rule fires", secs(60), async || {
+                let taints = cluster.taint_keys(NODE).await?;
+                let is_tainted = taints.iter().any(|key| key.starts_with("pressure.bailiff.dev/"));
+                Ok(!is_tainted && cluster.untouched([&cramped, &capped]).await?)
+            })
+            .await
+        });
+    }
+
     fn flood_the_disk(signal: &'static str) {
         let journal = "echo idle; while sleep 0.5; do dd if=/dev/zero of=/data/f bs=4k count=1 conv=fsync 2>&-; done";
         let case = Case {
