@@ -35,10 +35,10 @@ impl Entry {
 
     /// The next call to `cri`. One that is waiting out a grace is overtaken only by an earlier SIGKILL.
     pub(super) fn next_stop(&self) -> Option<(&Source, Stop)> {
-        let waiting = self.calls.iter().filter(|call| call.backend == Backend::Cri);
-        let waiting = waiting.min_by_key(|call| call.at + call.order.grace);
+        // Against every call, so that the one made for a stop rules it out, even if an older one is long overdue.
         let overtakes = |stop: &Stop| {
-            waiting.is_none_or(|call| stop.kill_at.max(call.at) + CLOSE_WATCH < call.at + call.order.grace)
+            let mut waiting = self.calls.iter().filter(|call| call.backend == Backend::Cri);
+            waiting.all(|call| stop.kill_at.max(call.at) + CLOSE_WATCH < call.at + call.order.grace)
         };
         let stops =
             self.climbs.iter().filter_map(|(source, climb)| Some((source, climb.stop(self.departure.is_leaving())?)));

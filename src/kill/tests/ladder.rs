@@ -203,3 +203,14 @@ fn with_no_pod_list_nothing_is_killed() {
     node.run(secs(1));
     assert_eq!(node.calls, []);
 }
+
+#[test]
+fn a_deadline_that_has_passed_overtakes_a_hanging_stop_once() {
+    let mut node = Node::new("{}").with(Cri, Mood::Silent);
+    for deadline in [3, 1] {
+        let request = Request { kill_by: Some(node.start + secs(deadline)), ..node.request("[cri]", None) };
+        node.want(&rule(), request);
+        node.run(secs(4));
+    }
+    assert_eq!(node.calls.iter().map(|call| call.order.grace).collect::<Vec<_>>(), [secs(3), secs(0)]);
+}
