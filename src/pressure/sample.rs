@@ -40,15 +40,17 @@ pub struct Census {
     pub subject: u32,
 }
 
-/// What tells a pod that takes memory from one that is squeezed by it. In bytes.
+/// What tells a pod that takes memory from one that is squeezed by it. Amounts are in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct MemoryDetail {
     /// Beside a working set: its clean cache.
     pub cache: f64,
     /// The part of the amount that is cache, counted because it thrashes.
     pub thrashing: f64,
-    /// Beside swap: its working set.
+    /// Beside swap: its working set, without what is in swap too.
     pub resident: f64,
+    /// Beside swap: how often it has had to reclaim at a limit of its own.
+    pub limit_hits: u64,
 }
 
 /// The node, or a simulation of one.
@@ -71,5 +73,9 @@ impl Reading {
 impl Census {
     pub fn new(at: Instant, amounts: Amounts) -> Self {
         Self { at, amounts, memory: BTreeMap::new(), outside: 0.0, subject: 0 }
+    }
+
+    pub fn thrashing(&self) -> f64 {
+        self.memory.values().map(|memory| memory.thrashing).sum()
     }
 }

@@ -45,6 +45,7 @@ impl Subject {
             shown(pod.memory()),
             shown(pod.memory_limit()),
             shown(pod.swap()),
+            shown(pod.swap_in_memory()),
             shown(pod.numa_memory()),
             shown(pod.tasks()),
             shown(pod.cpu()),

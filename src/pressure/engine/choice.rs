@@ -80,12 +80,14 @@ impl Watch {
         let is_out_of_reach = self.method.must_cover && ranking.within_reach() < position.shortfall;
         let is_foreseen = !matches!(self.phase, Phase::Firing { crossed: true, .. })
             || (is_out_of_reach && position.crosses_in.is_some());
-        // A stall or a trend cannot be turned into an amount to free, so there it is one pod at a time.
-        if self.rule.signal.rises() || is_foreseen {
-            return (!self.awaits_relief(ranking, scene)).then_some(1);
+        // A stall, thrashing or a trend cannot be turned into an amount to free, so there it is one pod at a time.
+        let is_stall = self.rule.signal.rises() || self.only_cache_is_short(position, scene);
+        if is_stall || is_foreseen {
+            return (!self.awaits_relief(ranking, is_stall, scene)).then_some(1);
         }
         let going = self.victims.awaited().map(|victim| victim.relief).chain(ranking.leaving().map(|each| each.amount));
-        let mut missing = if is_out_of_reach { -position.headroom } else { position.shortfall } - going.sum::<f64>();
+        let shortfall = if is_out_of_reach { -position.headroom } else { position.shortfall };
+        let mut missing = shortfall - self.thrashing(scene) - going.sum::<f64>();
         let is_short = missing > 0.0;
         let taken = ranking.candidates().take_while(|entry| {
             let is_needed = missing > 0.0;
@@ -96,7 +98,7 @@ impl Watch {
     }
 
     /// Whether a pod that may be the cause is going, or has gone too lately for the reading to show it.
-    fn awaits_relief(&self, ranking: &Ranking, scene: &Scene) -> bool {
+    fn awaits_relief(&self, ranking: &Ranking, is_stall: bool, scene: &Scene) -> bool {
         let first = ranking.candidates().next();
         let is_going = |entry: &&Entry| match entry.passed {
             // Its rate falls to nothing by itself, as the stall does.
@@ -108,7 +110,7 @@ impl Watch {
             Some(first) => !first.growing && going.amount >= first.amount,
             None => going.amount > 0.0 && self.method.blame == Blame::Proposed,
         };
-        let is_rate = self.rule.signal.rises() && self.method.blame != Blame::Proposed;
+        let is_rate = is_stall && self.method.blame != Blame::Proposed;
         self.victims.awaited().next().is_some()
             || ranking.entries.iter().filter(is_going).any(will_do)
             || (is_rate && scene.tracks.get(&self.method.basis).is_some_and(|it| it.has_lost_a_user(scene.world.now)))

@@ -22,12 +22,15 @@ use crate::{
     pressure::{
         ranking::{Blame, Method, Veto},
         rule::Rule,
+        sample::Census,
         signal::Signal,
     },
 };
 
 /// For this long after it begins or a victim settles, a rule that fires has the pods counted at every round.
 const EAGER: Duration = Duration::from_secs(5);
+/// A thrashing pod reads its whole cache within 10 s, and the gauge takes up to 2 s to see that it has stopped.
+const REFILL: Duration = Duration::from_secs(12);
 
 pub struct Watch {
     /// Its `dry_run` includes the file's.
@@ -117,7 +120,7 @@ impl Watch {
             let (rule, reading) = (self.rule.name.value.clone(), self.reading(position));
             actions.push(Action::Tell(News::Turned { rule, firing: self.phase.is_firing(), reading }));
         }
-        self.follow_victims(position, world);
+        self.follow_victims(position, scene);
 
         let hindrance = match position.filter(|_| self.phase.is_firing()) {
             Some(position) => {
@@ -143,9 +146,12 @@ impl Watch {
         }
     }
 
-    fn follow_victims(&mut self, position: Option<Position>, world: &World) {
+    fn follow_victims(&mut self, position: Option<Position>, scene: &Scene) {
+        let world = scene.world;
+        let is_refilling = position.is_some_and(|position| self.only_cache_is_short(position, scene));
+        let settle = if is_refilling { REFILL } else { self.method.settle };
         self.restraint.forget_old(self.rule.rate_limit(), world.now);
-        let settled = self.victims.follow(&source(&self.rule), self.method.settle, &mut self.restraint, world);
+        let settled = self.victims.follow(&source(&self.rule), settle, &mut self.restraint, world);
         for victim in settled {
             self.last_settled = Some(world.now);
             if let Some(position) = position {
@@ -155,6 +161,18 @@ impl Watch {
         if self.phase == Phase::Clear {
             self.restraint.pressure_ended();
         }
+    }
+
+    /// The part of the reading that is no measure of what must be freed: a cache that thrashes counts whole, however
+    /// little it lacks.
+    pub fn thrashing(&self, scene: &Scene) -> f64 {
+        let census = scene.tracks.get(&self.rule.signal).and_then(|track| track.census.as_ref().ok());
+        census.map_or(0.0, Census::thrashing)
+    }
+
+    /// Cache thrashes, and but for that the threshold would not be crossed.
+    pub fn only_cache_is_short(&self, position: Position, scene: &Scene) -> bool {
+        self.thrashing(scene) > (-position.headroom).max(0.0)
     }
 
     fn has_helped(&self, victim: &Victim, position: Position) -> bool {

@@ -62,7 +62,7 @@ impl MemoryGauges {
         let census = site.count_memory(|pod, cgroup| {
             let (used, thrashing) = (cgroup.memory()?, self.thrash.of(&pod.uid));
             let detail =
-                MemoryDetail { cache: used.droppable().0 as f64, thrashing: thrashing.0 as f64, resident: 0.0 };
+                MemoryDetail { cache: used.droppable().0 as f64, thrashing: thrashing.0 as f64, ..Default::default() };
             Ok((used.working_set() + thrashing, detail))
         })?;
         Ok(self.census.insert(census).clone())
@@ -71,8 +71,10 @@ impl MemoryGauges {
 
 pub fn swap_census(site: &Site) -> Result<Census, Gap> {
     site.count_memory(|_, cgroup| {
-        let resident = cgroup.memory()?.working_set().0 as f64;
-        Ok((cgroup.swap()?, MemoryDetail { resident, ..MemoryDetail::default() }))
+        // Swap first: a page that moves out between the readings is then missed, and does not look like growth.
+        let swap = cgroup.swap()?;
+        let resident = (cgroup.memory()?.working_set() - cgroup.swap_in_memory()?).0 as f64;
+        Ok((swap, MemoryDetail { resident, limit_hits: cgroup.memory_limit_hits()?, ..Default::default() }))
     })
 }
 

@@ -68,6 +68,15 @@ fn a_pods_cache_counts_as_used_for_as_long_as_it_thrashes() {
 }
 
 #[test]
+fn memory_that_is_also_in_swap_counts_once() {
+    let mut bench = Bench::new();
+    let lines = format!("9000\nswapcached {}\nzswap {}", 2 * MIB, MIB);
+    bench.set(&bench.odd, "memory.stat", "pgfault ", lines);
+    let (_, census) = bench.a_second_later(&Signal::Swap).unwrap();
+    assert_eq!(["calm", "odd"].map(|uid| census.memory[uid].resident as u64 / MIB), [110, 107]);
+}
+
+#[test]
 fn a_pod_that_has_gone_caps_the_stall_only_if_it_was_being_throttled() {
     for (throttled_each_second, expected) in [(1000, 0.0), (0, 50.0)] {
         let (mut bench, signal) = (Bench::new(), Signal::Stall(Stalled::Cpu, Extent::Some));

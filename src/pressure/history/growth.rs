@@ -63,8 +63,7 @@ impl Ledger {
             let memory = census.memory.get(uid).copied().unwrap_or_default();
             (uid.clone(), Holding { amount: amount - memory.thrashing, memory })
         });
-        let thrashing: f64 = census.memory.values().map(|memory| memory.thrashing).sum();
-        self.descent.push(reading.value + thrashing, self.used * STEP, (census.at, holdings.collect()));
+        self.descent.push(reading.value + census.thrashing(), self.used * STEP, (census.at, holdings.collect()));
     }
 
     /// Whether the supply has moved enough to count the pods again. Far from any threshold, it takes more.
@@ -91,12 +90,15 @@ impl Ledger {
         if thrashing.total() >= self.noise() && last_fall.is_none_or(|(_, (at, _))| now.duration_since(*at) > SQUEEZE) {
             return Some(thrashing);
         }
-        let (value_then, (_, pods_then)) =
-            self.descent.last_at_or_above(value + self.used * WINDOW).or(self.descent.peak())?;
-        let changes = pods.iter().map(|(uid, now)| (uid, now, pods_then.get(uid).copied().unwrap_or_default()));
+        let peak @ (_, (_, pods_first)) = self.descent.peak()?;
+        let (value_then, (_, pods_then)) = self.descent.last_at_or_above(value + self.used * WINDOW).unwrap_or(peak);
+        let changes = pods.iter().map(|(uid, now)| {
+            let [first, then] = [pods_first, pods_then].map(|pods| pods.get(uid).copied().unwrap_or_default());
+            (uid, now.gain_since(&then), now.pushed_out(&first, &then))
+        });
         let total = |pods: &BTreeMap<PodUid, Holding>| pods.values().map(|holding| holding.amount).sum::<f64>();
-        let pushed_out: f64 = changes.clone().map(|(_, now, then)| now.pushed_out_since(&then)).sum();
-        let grown = changes.map(|(uid, now, then)| (uid, now.growth_since(&then)));
+        let pushed_out: f64 = changes.clone().map(|(_, _, pushed_out)| pushed_out).sum();
+        let grown = changes.map(|(uid, gain, pushed_out)| (uid, gain - pushed_out));
         let growth = Growth {
             by_pod: grown.filter(|&(_, growth)| growth > 0.0).map(|(uid, growth)| (uid.clone(), growth)).collect(),
             outside: (value_then - value - (total(pods) - total(pods_then))).max(0.0) + pushed_out,
@@ -106,15 +108,25 @@ impl Ledger {
 }
 
 impl Holding {
-    /// Memory that only moved to swap.
-    fn pushed_out_since(&self, then: &Self) -> f64 {
-        (self.amount - then.amount).min(then.memory.resident - self.memory.resident).max(0.0)
+    /// What others have pushed into swap since `then`. `first` is from as far back in the fall as is known.
+    fn pushed_out(&self, first: &Self, then: &Self) -> f64 {
+        let gained = |since: &Self| (self.amount - since.amount).max(0.0);
+        let only_moved = |since: &Self| gained(since).min(since.memory.resident - self.memory.resident).max(0.0);
+        if self.memory.limit_hits > first.memory.limit_hits {
+            // It pushes itself out, and the kernel may then swap far more than it has grown.
+            0.0
+        } else if only_moved(first) > gained(first) / 2.0 {
+            // The counters of swap and memory do not move in step, and one window is too short to hide that.
+            gained(then)
+        } else {
+            only_moved(then)
+        }
     }
 
     /// Cache that thrashes is growth only so far as there is more of it than there was.
-    fn growth_since(&self, then: &Self) -> f64 {
+    fn gain_since(&self, then: &Self) -> f64 {
         let more_cache = (self.memory.cache - then.memory.cache).max(0.0).min(self.memory.thrashing);
-        self.amount - then.amount + more_cache - self.pushed_out_since(then)
+        self.amount - then.amount + more_cache
     }
 }
 

@@ -19,6 +19,8 @@ pub struct Method {
     pub settle: Duration,
     /// Evict only if the candidates can make up the whole shortfall.
     pub must_cover: bool,
+    /// Holding much is no fault in itself: swap is filled by the coldest pod, not the greediest.
+    pub growers_only: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,6 +44,7 @@ impl Method {
             request: |_| 0.0,
             settle: Duration::from_millis(250),
             must_cover: false,
+            growers_only: false,
         };
         let memory = |requests: &Requests| requests.memory.0 as f64;
         let seconds = Duration::from_secs;
@@ -52,12 +55,14 @@ impl Method {
             request: |requests| requests.cpu_millis as f64 / 1000.0,
             settle,
             must_cover: false,
+            growers_only: false,
         };
         // The kubelet removes a pod's files some time after its processes have gone.
         let disk = |request| Self { request, settle: seconds(10), must_cover: true, basis: signal.clone(), ..supply };
         match signal {
             Signal::Memory(Pool::Node | Pool::Allocatable) => Self { request: memory, ..supply },
-            Signal::Memory(Pool::Numa) | Signal::Swap | Signal::Pids => Self { settle: seconds(1), ..supply },
+            Signal::Memory(Pool::Numa) | Signal::Pids => Self { settle: seconds(1), ..supply },
+            Signal::Swap => Self { settle: seconds(1), growers_only: true, ..supply },
             Signal::DiskBytes(_) => disk(|requests| requests.ephemeral_storage.0 as f64),
             Signal::DiskInodes(_) => disk(|_| 0.0),
             Signal::Stall(Stalled::Memory, _) => Self { settle: seconds(5), ..Self::of(&Signal::Memory(Pool::Node)) },

@@ -57,6 +57,11 @@ impl Question<'_> {
         if is_shared {
             pass_over_the_small(&mut entries);
         }
+        if self.method.growers_only && !self.bystanders {
+            for entry in entries.iter_mut().filter(|entry| !entry.growing) {
+                entry.passed.get_or_insert(Passed::NotGrowing);
+            }
+        }
         entries.sort_by(|a, b| {
             let key = |entry: &Entry| match entry.passed {
                 None if is_shared && entry.growing => ((false, entry.pod.spec.priority, false), entry.blame),

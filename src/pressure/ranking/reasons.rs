@@ -22,6 +22,7 @@ pub enum Passed {
     UsesNone,
     WithinRequest,
     TooSmall,
+    NotGrowing,
     UnderThreshold,
     NotProposed,
 }
@@ -65,6 +66,7 @@ impl fmt::Display for Passed {
             Self::UsesNone => "uses next to none",
             Self::WithinRequest => "is within its request",
             Self::TooSmall => "is steady and too small to matter",
+            Self::NotGrowing => "has not grown into what it holds",
             Self::UnderThreshold => "has not been over the threshold for long enough",
             Self::NotProposed => "is not proposed by the plugin",
         })

@@ -70,6 +70,18 @@ impl Cgroup {
         }
     }
 
+    /// Memory that holds what `swap` counts too: pages on their way out or read back, and zswap's compressed copies.
+    pub fn swap_in_memory(&self) -> Result<Bytes> {
+        match self.layout.version {
+            // It charges a page to swap only as it leaves memory.
+            Version::V1 => Ok(Bytes::ZERO),
+            Version::V2 => self.read(Controller::Memory, "memory.stat", |text| {
+                // Since Linux 5.12 and 5.19.
+                Ok(text.fields(["swapcached", "zswap"])?.iter().filter_map(|field| field.value).map(Bytes).sum())
+            }),
+        }
+    }
+
     /// Memory other than file cache, by where it lies.
     pub fn numa_memory(&self) -> Result<BTreeMap<NumaNode, Bytes>> {
         let lists: &[&str] = self.pick(

@@ -2,6 +2,7 @@
 
 mod agreement;
 mod offenders;
+mod squeezed;
 
 use xtask::harness::prelude::*;
 
@@ -69,4 +70,13 @@ async fn watch(cluster: &Cluster, signals: &[&str]) -> Result<()> {
     }
     let config = json!({"dryRun": true, "rules": signals.iter().enumerate().map(rule).collect::<Vec<_>>()});
     cluster.start_agents(config).await
+}
+
+async fn await_clear(cluster: &Cluster, signal: &str) -> Result<()> {
+    eventually("the rule to be clear", 2 * PATIENCE, async || {
+        let explanation = Explanation::fetch(cluster).await?;
+        ensure!(explanation.rule(signal)?["state"] == "Clear", "{}", explanation.0);
+        Ok(true)
+    })
+    .await
 }

@@ -50,15 +50,6 @@ impl Case {
     }
 }
 
-async fn await_clear(cluster: &Cluster, signal: &str) -> Result<()> {
-    eventually("the rule to be clear", 2 * PATIENCE, async || {
-        let explanation = Explanation::fetch(cluster).await?;
-        ensure!(explanation.rule(signal)?["state"] == "Clear", "{}", explanation.0);
-        Ok(true)
-    })
-    .await
-}
-
 fn offender(step: &str) -> Workload {
     Workload::new("offender").steps(&["await-trigger", step])
 }

@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use vm_memory::{FileOffset, MmapRegion, VolatileMemory};
+
 use crate::memory::MIB;
 use crate::step::{Result, Step};
 
@@ -51,6 +53,23 @@ pub fn reread(step: &Step) -> Result {
         while file.read(&mut buffer)? > 0 {}
         println!("pass {pass}");
         thread::sleep(Duration::from_millis(200));
+    }
+    Ok(())
+}
+
+/// Reads a mapped file at random, as a database does, so each page that is not cached is a major fault.
+pub fn look_up(step: &Step) -> Result {
+    const READS_PER_PASS: u32 = 20_000;
+    let file = File::options().read(true).write(true).open(step.required::<PathBuf>("path")?)?;
+    let length = usize::try_from(file.metadata()?.len())?;
+    let mapped = MmapRegion::<()>::from_file(FileOffset::new(file, 0), length)?;
+    let mut random = fastrand::Rng::with_seed(1);
+    for pass in 1_u64.. {
+        for _ in 0..READS_PER_PASS {
+            mapped.get_ref::<u8>(random.usize(..length))?.load();
+        }
+        println!("pass {pass}");
+        thread::sleep(Duration::from_millis(100));
     }
     Ok(())
 }

@@ -27,6 +27,7 @@ const STEPS: &[(&str, Action)] = &[
     ("release", memory::release),
     ("write path= mib= rate=", load::write),
     ("reread path=", load::reread),
+    ("look-up path=", load::look_up),
     ("churn path= mib= secs=", load::churn),
     ("files dir= count= rate=", load::files),
     ("threads count= rate=", load::threads),

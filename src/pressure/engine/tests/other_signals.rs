@@ -42,16 +42,51 @@ fn a_stream_of_short_jobs_does_not_shield_a_hog() {
 
 #[test]
 fn swap_evicts_a_pod_that_grows_into_it_and_not_one_that_is_pushed_there() {
-    for (resident_share, evicted) in [(0.0, &["swapper"][..]), (1.0, &[])] {
+    let cases = [(0.0, false, &["swapper"][..]), (1.0, false, &[]), (0.7, true, &["swapper"])];
+    for (resident_share, is_at_its_limit, evicted) in cases {
         let mut node = Simulation::new(&["{name: swap, signal: swap.available, below: 500Mi}"]);
         let swapped = || leak(100.0, 1500.0);
         node.add("swapper", "", swapped()).detail = Box::new(move |age| MemoryDetail {
             resident: 1600.0 - resident_share * swapped()(age),
+            limit_hits: if is_at_its_limit { swapped()(age) as u64 } else { 0 },
             ..Default::default()
         });
         assert_eq!(node.run(120.0).evicted, evicted);
         assert_eq!(node.was_hindered("pushes them out"), evicted.is_empty());
     }
+}
+
+#[test]
+fn a_pod_that_was_pushed_into_swap_does_not_go_to_make_up_the_shortfall() {
+    for (bystanders, evicted) in [(false, &["swapper"][..]), (true, &["swapper", "sleeper"])] {
+        let rule =
+            format!("{{name: swap, signal: swap.available, below: 500Mi, until: 1Gi, bystanders: {bystanders}}}");
+        let mut node = Simulation::new(&[&rule]);
+        let pushed = || leak(100.0, 1100.0);
+        node.add("sleeper", "", pushed()).detail =
+            Box::new(move |age| MemoryDetail { resident: 1200.0 - pushed()(age), ..Default::default() });
+        node.run(60.0).add("swapper", "", leak(100.0, 400.0));
+        assert_eq!(node.run(120.0).evicted, evicted);
+    }
+}
+
+#[test]
+fn swap_that_was_full_before_the_agent_came_blames_nobody() {
+    let mut node = Simulation::new(&["{name: swap, signal: swap.available, below: 500Mi}"]);
+    node.add("sleeper", "", steady(1500.0));
+    assert!(node.run(120.0).evicted.is_empty());
+    assert!(node.was_hindered("no pod is a candidate"));
+}
+
+#[test]
+fn a_pod_whose_memory_is_slow_to_follow_it_into_swap_has_not_grown() {
+    let mut node = Simulation::new(&["{name: swap, signal: swap.available, below: 500Mi}"]);
+    let pushed = || leak(100.0, 1500.0);
+    // The last 150 MiB before the line are still being written.
+    node.add("sleeper", "", pushed()).detail =
+        Box::new(move |age| MemoryDetail { resident: 1600.0 - pushed()(age).min(1250.0), ..Default::default() });
+    assert!(node.run(120.0).evicted.is_empty());
+    assert!(node.was_hindered("pushes them out"));
 }
 
 #[test]

@@ -109,8 +109,9 @@ impl Gauges for Machine {
         let unit = if signal.rises() { 1.0 } else { MIB };
         let amounts: Amounts = self.tenants.iter().map(|(uid, each)| (uid.clone(), self.usage(each) * unit)).collect();
         let memory = self.tenants.iter().map(|(uid, each)| {
-            let MemoryDetail { cache, thrashing, resident } = (each.detail)((self.now - each.born).as_secs_f64());
-            (uid.clone(), MemoryDetail { cache: cache * MIB, thrashing: thrashing * MIB, resident: resident * MIB })
+            let detail = (each.detail)((self.now - each.born).as_secs_f64());
+            let [cache, thrashing, resident] = [detail.cache, detail.thrashing, detail.resident].map(|mib| mib * MIB);
+            (uid.clone(), MemoryDetail { cache, thrashing, resident, ..detail })
         });
         Ok(Census { memory: memory.collect(), ..Census::new(self.now, amounts) })
     }

@@ -146,7 +146,7 @@ fn add_thrasher(node: &mut Simulation, since: f64, cache: impl Fn(f64) -> f64 + 
     let detail = move |age| MemoryDetail {
         cache: cache(age),
         thrashing: if age < since { 0.0 } else { cache(age) },
-        resident: 0.0,
+        ..Default::default()
     };
     let counted = detail.clone();
     node.add("thrasher", "", move |age| 20.0 + counted(age).thrashing).detail = Box::new(detail);
@@ -158,6 +158,36 @@ fn a_pod_that_thrashes_because_another_grows_stays() {
     node.add("leaker", "", leak(20.0, 1100.0));
     add_thrasher(&mut node, 55.0, |age| (1880.0 - leak(20.0, 1100.0)(age)).min(900.0));
     assert_eq!(node.run(120.0).evicted, ["leaker"]);
+}
+
+/// The last straw is far smaller than the cache that it sets thrashing, which goes on for `lasts` seconds.
+fn squeezed_for(lasts: f64) -> Simulation {
+    let mut node = Simulation::new(&[HARD]);
+    node.add("service", "", steady(900.0));
+    let detail = move |age: f64| {
+        let cache = if (706.0..710.5).contains(&age) { 830.0 } else { 900.0 };
+        MemoryDetail {
+            cache,
+            thrashing: if (710.0..710.0 + lasts).contains(&age) { cache } else { 0.0 },
+            ..Default::default()
+        }
+    };
+    node.add("thrasher", "", move |age| 20.0 + detail(age).thrashing).detail = Box::new(detail);
+    node.run(700.0).add("straw", "", leak(50.0, 150.0));
+    node
+}
+
+#[test]
+fn a_squeezed_pod_has_time_to_refill_its_cache_and_goes_only_if_it_thrashes_on() {
+    assert_eq!(squeezed_for(8.0).run(120.0).evicted, ["straw"]);
+    assert_eq!(squeezed_for(3600.0).run(120.0).evicted, ["straw", "thrasher"]);
+}
+
+#[test]
+fn a_leak_does_not_wait_for_a_cache_to_refill() {
+    let mut node = squeezed_for(8.0);
+    node.run(10.6).add("leaker", "", leak(400.0, 900.0));
+    assert_eq!(node.run(4.0).evicted, ["straw", "leaker"]);
 }
 
 #[test]
