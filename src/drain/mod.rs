@@ -15,6 +15,6 @@ pub use plan::{Identity, Overheard};
 use crate::api::node_drain::NodeDrainSpec;
 
 /// Drains that this process wants whether or not the API server can be told, by the name of their NodeDrain.
-/// One is carried out from the last known pod list until it is taken out of the map. Once an object of its name
-/// exists, that holds its status; the spec given here still counts, as the object's may be out of date.
+/// One is carried out from the last known pod list until it is taken out of the map. The spec given here counts, as
+/// its object's may be out of date. The object gets the status once it has the same spec.
 pub type Instructions = BTreeMap<String, NodeDrainSpec>;

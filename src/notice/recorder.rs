@@ -19,31 +19,53 @@ const LONGEST_RETRY: Duration = Duration::from_secs(10);
 /// How long after a failed request its object may still turn up. The API server gives up on one after a minute.
 const DOUBT: Duration = Duration::from_secs(120);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Attempt {
+    Settled,
+    /// The API server answered, and a step is left.
+    Unfinished,
+    Failed,
+}
+
+/// The pause doubles only while attempts end alike, so that an outage does not slow the steps that follow it.
+#[derive(Default)]
+struct Pacing(Option<(Attempt, Duration)>);
+
+impl Pacing {
+    fn pause_after(&mut self, attempt: Attempt) -> Duration {
+        let pause = match self.0 {
+            _ if attempt == Attempt::Settled => RECHECK,
+            Some((last, pause)) if last == attempt => (pause * 2).min(LONGEST_RETRY),
+            _ => FIRST_RETRY,
+        };
+        self.0 = Some((attempt, pause));
+        pause
+    }
+}
+
 impl Notices {
     /// With nothing to record, this makes no request after the first.
     pub(super) async fn keep_record(&self, shared: &Shared) -> Infallible {
         let record = Record::new(self.client.clone(), &self.node);
         let mut decisions = shared.decision.subscribe();
-        let (mut doubt_ends, mut retry) = (Some(Instant::now()), FIRST_RETRY);
+        let (mut doubt_ends, mut pacing) = (Some(Instant::now()), Pacing::default());
         loop {
             decisions.mark_unchanged();
-            let is_settled = match self.present_node() {
-                None => true,
+            let attempt = match self.present_node() {
+                None => Attempt::Settled,
                 Some(node) => match self.update_record(shared, &record, &node, doubt_ends.is_some()).await {
                     Ok(is_settled) => {
                         doubt_ends.take_if(|ends| *ends <= Instant::now());
-                        is_settled
+                        if is_settled { Attempt::Settled } else { Attempt::Unfinished }
                     }
                     Err(error) => {
                         tracing::warn!(%error, "cannot record the state of cloud notices in the cluster; trying again");
                         doubt_ends = Some(Instant::now() + DOUBT);
-                        false
+                        Attempt::Failed
                     }
                 },
             };
-            retry = if is_settled { FIRST_RETRY } else { (retry * 2).min(LONGEST_RETRY) };
-            let pause = if is_settled { RECHECK } else { retry };
-            timeout(pause, decisions.changed()).await.ok();
+            timeout(pacing.pause_after(attempt), decisions.changed()).await.ok();
         }
     }
 
@@ -83,5 +105,18 @@ impl Notices {
         };
         Marker::new(self.client.clone()).set_planned_maintenance(node, event).await?;
         Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Attempt::*, *};
+
+    #[test]
+    fn an_outage_does_not_slow_the_steps_that_follow_it() {
+        let mut pacing = Pacing::default();
+        let mut millis = |attempt| pacing.pause_after(attempt).as_millis();
+        assert_eq!([Failed; 9].map(&mut millis), [100, 200, 400, 800, 1600, 3200, 6400, 10_000, 10_000]);
+        assert_eq!([Unfinished, Unfinished, Settled, Failed].map(&mut millis), [100, 200, 5000, 100]);
     }
 }

@@ -61,7 +61,8 @@ impl Planner {
             add_marks(&mut plan.marks, &record, drain, &step);
             plan.owns_marks |= self.identity.holds(drain.stored);
             plan.busy |= step.status.phase == Phase::Draining || object.is_some() && step.status != *drain.stored;
-            if let Some(&object) = object.as_ref() {
+            // A status speaks for the spec beside it, so it waits until an instruction has reached its object.
+            if let Some(object) = object.filter(|object| object.spec == *drain.spec) {
                 let silence = course.silence.measure(drain.stored, &step.status, facts.now);
                 let silence = self.identity.whole(silence, drain.uid(), drain.stored, facts.now);
                 let status = self.identity.write(drain.stored, &step.status, silence, facts.now);

@@ -279,6 +279,27 @@ fn an_instruction_is_carried_out_with_no_api_server_and_keeps_its_start_when_its
 }
 
 #[test]
+fn an_object_gets_no_status_until_it_has_the_spec_that_is_being_carried_out() {
+    let notice = "urgency: Involuntary, timeout: 30s, onDeadline: Escalate";
+    for (stored, instructed, phase) in [
+        ("cordonOnly: true", notice, Phase::Drained),
+        ("urgency: Optional", notice, Phase::Drained),
+        (notice, "cordonOnly: true", Phase::Pending),
+    ] {
+        let mut world = World::new(pods([worker("a", "")]), vec![], spec(stored));
+        world.instructions.insert("d".into(), spec(instructed));
+        world.run(20);
+        assert_eq!(world.processes.is_empty(), phase == Phase::Drained, "{stored}");
+        let drain = world.objects.drain.as_mut().unwrap();
+        assert_eq!(drain.status, None, "{stored}");
+
+        (drain.spec, drain.metadata.generation) = (spec(instructed), Some(2));
+        world.run(2);
+        assert_eq!((world.status().phase, world.status().observed_generation), (phase, Some(2)), "{stored}");
+    }
+}
+
+#[test]
 fn an_uncordon_that_no_agent_saw_still_releases_the_drain() {
     let mut world = World::new(pods([worker("a", "")]), vec![budget("a", 1, 0)], spec(""));
     world.run(5);
