@@ -1739,7 +1739,7 @@ spec:
       tolerations: [{"operator":"Exists"}]
       containers:
         - name: agent
-          image: bailiff:0.1.0
+          image: bailiff:0.2.0
           imagePullPolicy: IfNotPresent
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 20, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 5}
@@ -1797,7 +1797,7 @@ spec:
       topologySpreadConstraints: [{"labelSelector":{"matchLabels":{"app.kubernetes.io/component":"rescheduler","app.kubernetes.io/name":"bailiff"}},"maxSkew":1,"topologyKey":"topology.kubernetes.io/zone","whenUnsatisfiable":"ScheduleAnyway"}]
       containers:
         - name: rescheduler
-          image: bailiff:0.1.0
+          image: bailiff:0.2.0
           imagePullPolicy: IfNotPresent
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 20, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 5, timeoutSeconds: 5}

@@ -60,7 +60,7 @@ spec:
   containers: [{name: a, resources: {requests: {memory: }, limits: {memory: 1Ti}}}]
   volumes: [{name: scripts, configMap: {name: scripts, defaultMode: 0755}}]
 ---
-{kind: LimitRange, metadata: {name: sizes}, spec: {limits: [{type: Container, defaultRequest: {cpu: 1}}]}}
+{kind: LimitRange, metadata: {name: sizes}, spec: {limits: [{type: Container, defaultRequest: {cpu: 1, memory: }}]}}
 ---
 {apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {name: web}, spec: {template: {spec: {containers: []}}}}
 ";

@@ -1,4 +1,4 @@
-# Publishes the image, the chart and the kubectl plugin when a tag such as v0.1.0 is pushed.
+# Publishes the image, the chart and the kubectl plugin when a tag such as v0.2.0 is pushed.
 name: release
 on:
   push:

@@ -2,6 +2,6 @@ apiVersion: v2
 name: bailiff
 description: Evicts the pod that causes node pressure, and drains nodes until they are really empty
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.32.0-0"

@@ -57,7 +57,10 @@ pub fn open_config(options: &Options) -> Result<Reloader<AgentConfig>, Problem> 
 
 /// Before all else, so that an agent which cannot start still frees the pods that the last one held.
 pub fn open_restraints(options: &Options) -> (Restrainer, Release) {
-    Restrainer::open(cgroups(options), options.host_root.join(STATE_DIRECTORY).join(RESTRAINTS))
+    let record = options.host_root.join(STATE_DIRECTORY).join(RESTRAINTS);
+    let (restrainer, release) = Restrainer::open(cgroups(options), record);
+    restrainer.release_on_panic();
+    (restrainer, release)
 }
 
 /// Runs until SIGTERM.

@@ -4,13 +4,13 @@ use anyhow::Context;
 use bailiff_core::{
     api::{maintenance::Maintenance, node_drain::NodeDrain},
     effects::{
-        CallError,
+        CallError, Guarded,
         watch::{Decoded, Watched},
     },
     model::{Node, NodeName, Pod, Selector},
 };
 use k8s_openapi::api::core::v1 as core;
-use kube::{Api, Client, api::ListParams, core::DeserializeGuard};
+use kube::{Api, Client, api::ListParams};
 
 use super::{Failure, node_name::no_such_node};
 use crate::kube::call;
@@ -38,14 +38,14 @@ impl Lookup {
     /// Page by page.
     pub async fn list_in<K: Watched>(
         &self,
-        api: &Api<DeserializeGuard<K>>,
+        api: &Api<Guarded<K>>,
         mut params: ListParams,
     ) -> Result<Vec<Decoded<K>>, CallError> {
         params.limit = Some(self.chunk_size).filter(|&size| size > 0);
         let mut objects = Vec::new();
         loop {
             let page = call(api.list(&params)).await?;
-            for DeserializeGuard(object) in page.items {
+            for Guarded(object) in page.items {
                 objects.push(object);
             }
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -119,7 +119,7 @@ impl Lookup {
     pub async fn drains(&self) -> anyhow::Result<Vec<Decoded<NodeDrain>>> {
         self.drains_if_installed().await?.context(
             "bailiff is not installed in this cluster: it has no NodeDrain definition; \
-             install it with `bailiff manifests | kubectl apply -f -`",
+             install it with `bailiff manifests --image IMAGE | kubectl apply -f -`",
         )
     }
 }

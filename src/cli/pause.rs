@@ -8,7 +8,7 @@ use bailiff_core::{
         pause::{ActivePause, Pause, PauseSpec, Scope},
     },
     config::values::parse_duration,
-    effects::CallError,
+    effects::{CallError, Guarded},
     model::{Selector, text::short_hash},
 };
 use jiff::Timestamp;
@@ -16,7 +16,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams},
-    core::DeserializeGuard,
 };
 
 use super::{
@@ -84,7 +83,7 @@ fn name_for(spec: &PauseSpec) -> serde_json::Result<String> {
 }
 
 pub async fn resume(args: ResumeArgs, target: &Target) -> Result<(), Failure> {
-    let api = Api::<DeserializeGuard<Pause>>::all(target.connect().await?);
+    let api = Api::<Guarded<Pause>>::all(target.connect().await?);
     let pauses = call(api.list(&ListParams::default())).await.map_err(explain)?.items;
     let wanted = args.selector.as_ref().map(LabelSelector::from);
     let mut ended = 0;

@@ -6,7 +6,7 @@ use bailiff_core::{
     api::GROUP,
     backoff::Exponential,
     effects::{
-        CallError, Selection,
+        CallError, Guarded, Selection,
         watch::{self, Change, Feed, Watched},
     },
     metrics,
@@ -18,7 +18,7 @@ use futures::{
 use kube::{
     Api, Client, Resource,
     api::{WatchEvent, WatchParams},
-    core::{DeserializeGuard, NamespaceResourceScope},
+    core::NamespaceResourceScope,
     runtime::watcher,
 };
 use tokio::time::Instant;
@@ -51,14 +51,14 @@ pub fn open(client: &Client, watch: watch::Watch) -> LocalBoxStream<'static, ()>
     }
 }
 
-fn namespaced<K: Watched<Scope = NamespaceResourceScope>>(client: &Client, feed: &Feed<K>) -> Api<DeserializeGuard<K>> {
+fn namespaced<K: Watched<Scope = NamespaceResourceScope>>(client: &Client, feed: &Feed<K>) -> Api<Guarded<K>> {
     match &feed.selection.namespace {
         Some(namespace) => Api::namespaced(client.clone(), namespace),
         None => Api::all(client.clone()),
     }
 }
 
-fn follow<K: Watched>(api: Api<DeserializeGuard<K>>, feed: Feed<K>) -> LocalBoxStream<'static, ()> {
+fn follow<K: Watched>(api: Api<Guarded<K>>, feed: Feed<K>) -> LocalBoxStream<'static, ()> {
     fill(changes(api, &feed.selection).boxed(), feed)
 }
 
@@ -70,7 +70,7 @@ fn fill<K: Watched>(changes: BoxStream<'static, Change<K>>, feed: Feed<K>) -> Lo
 
 /// Everything that happens to the selected objects. It never ends.
 pub fn changes<K: Watched>(
-    api: Api<DeserializeGuard<K>>,
+    api: Api<Guarded<K>>,
     Selection { fields, labels, .. }: &Selection,
 ) -> impl Stream<Item = Change<K>> + Send + use<K> {
     let config = watcher::Config {
@@ -83,10 +83,7 @@ pub fn changes<K: Watched>(
 }
 
 /// For [`Selection::skips_list`].
-fn changes_without_list<K: Watched>(
-    api: Api<DeserializeGuard<K>>,
-    selection: &Selection,
-) -> BoxStream<'static, Change<K>> {
+fn changes_without_list<K: Watched>(api: Api<Guarded<K>>, selection: &Selection) -> BoxStream<'static, Change<K>> {
     let params = WatchParams::default().labels(&selection.labels).disable_bookmarks();
     let watch = move |pause| {
         let (api, params) = (api.clone(), params.clone());
@@ -109,9 +106,9 @@ fn changes_without_list<K: Watched>(
 }
 
 struct Watch<K> {
-    api: Api<DeserializeGuard<K>>,
+    api: Api<Guarded<K>>,
     config: watcher::Config,
-    events: BoxStream<'static, watcher::Result<watcher::Event<DeserializeGuard<K>>>>,
+    events: BoxStream<'static, watcher::Result<watcher::Event<Guarded<K>>>>,
     listing: bool,
     /// Failures in the present outage, and when the last one was.
     failures: Option<(u32, Instant)>,
@@ -119,7 +116,7 @@ struct Watch<K> {
 }
 
 impl<K: Watched> Watch<K> {
-    fn new(api: Api<DeserializeGuard<K>>, config: watcher::Config) -> Self {
+    fn new(api: Api<Guarded<K>>, config: watcher::Config) -> Self {
         let events = watcher(api.clone(), config.clone()).boxed();
         // A counter that first appears at 1 shows no rise.
         Self::failure_counter().increment(0);
@@ -153,7 +150,7 @@ impl<K: Watched> Watch<K> {
         }
     }
 
-    fn translate(&mut self, event: watcher::Event<DeserializeGuard<K>>) -> Change<K> {
+    fn translate(&mut self, event: watcher::Event<Guarded<K>>) -> Change<K> {
         match event {
             watcher::Event::Init => {
                 self.listing = true;

@@ -37,14 +37,17 @@ pub struct Load {
 pub struct Machine {
     proc_root: PathBuf,
     sys_root: PathBuf,
+    /// Both are read with every reading of the headroom, so they stay open.
     meminfo: Arc<Mutex<KernelFile>>,
+    least_free: Arc<Mutex<KernelFile>>,
 }
 
 impl Machine {
     /// A container's own `/proc` and `/sys` will do: the files read here describe the whole machine.
     pub fn new(proc_root: &Path, sys_root: &Path) -> Self {
-        let meminfo = Arc::new(Mutex::new(KernelFile::new(proc_root.join("meminfo"))));
-        Self { proc_root: proc_root.into(), sys_root: sys_root.into(), meminfo }
+        let [meminfo, least_free] = ["meminfo", "sys/vm/min_free_kbytes"]
+            .map(|name| Arc::new(Mutex::new(KernelFile::new(proc_root.join(name)))));
+        Self { proc_root: proc_root.into(), sys_root: sys_root.into(), meminfo, least_free }
     }
 
     /// The kernel's own caches, such as dentries and inodes.
@@ -55,7 +58,7 @@ impl Machine {
     /// What the kernel holds and cannot drop, what it keeps free, and the least cache that the node works with.
     /// `MemAvailable` would not do: it also leaves out memory that comes back on demand, such as ZFS's cache.
     pub(super) fn kernel_needs(&self) -> Result<Bytes> {
-        let least_free: u64 = file::read(self.proc_root.join("sys/vm/min_free_kbytes"), |text| text.number())?;
+        let least_free = self.least_free.lock().unwrap_or_else(PoisonError::into_inner).read()?.number()?;
         let mut meminfo = self.meminfo.lock().unwrap_or_else(PoisonError::into_inner);
         let held = meminfo.read()?.fields(["SUnreclaim", "PageTables", "Percpu", "VmallocUsed"])?;
         let kept_free = Bytes(least_free.saturating_mul(1024 * RESERVE_PER_LEAST_FREE));

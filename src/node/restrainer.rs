@@ -5,8 +5,9 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    fs, io, panic,
     path::PathBuf,
+    process,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
@@ -17,6 +18,8 @@ use super::{Cgroup, CgroupMount, Cgroups, cgroup::Setting, error::optional, file
 
 /// Containers start, and systemd writes its own limits again at a reload.
 const REFRESH: Duration = Duration::from_secs(1);
+/// Rust's own, for a panic.
+const PANIC_EXIT_CODE: i32 = 101;
 
 #[derive(Clone)]
 pub struct Restrainer(Arc<Mutex<State>>);
@@ -56,6 +59,19 @@ impl Restrainer {
         state.apply(wanted)
     }
 
+    /// From now on a panic on any thread undoes everything, and ends the process. A release build runs no `Drop` then.
+    pub fn release_on_panic(&self) {
+        let (state, report) = (self.0.clone(), panic::take_hook());
+        panic::set_hook(Box::new(move |panic| {
+            report(panic);
+            // The thread that panics may hold the lock. The next agent then has the record.
+            if let Ok(mut state) = state.try_lock() {
+                state.release();
+            }
+            process::exit(PANIC_EXIT_CODE);
+        }));
+    }
+
     fn lock(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -63,13 +79,16 @@ impl Restrainer {
 
 impl Drop for Release {
     fn drop(&mut self) {
-        let mut state = self.0.lock();
-        state.is_released = true;
-        state.apply(&Restraints::new());
+        self.0.lock().release();
     }
 }
 
 impl State {
+    fn release(&mut self) {
+        self.is_released = true;
+        self.apply(&Restraints::new());
+    }
+
     fn apply(&mut self, wanted: &Restraints) -> Vec<(PodUid, String)> {
         let (mut planned, mut failures) = (Vec::new(), Vec::new());
         let pods = if wanted.is_empty() { Ok(BTreeMap::new()) } else { self.cgroups.open().and_then(Cgroups::pods) };
@@ -192,6 +211,27 @@ mod tests {
         drop(release);
         agent.apply(&all(0.4));
         assert_eq!(given.read()[..2], ["0", "300000 100000"]);
+    }
+
+    #[test]
+    fn a_panic_on_any_thread_undoes_everything_and_ends_the_process() {
+        const ROOT: &str = "BAILIFF_PANIC_IN";
+        // The hook is for a whole process, so this test runs itself again.
+        if let Some(root) = std::env::var_os(ROOT).map(PathBuf::from) {
+            let (agent, _release) =
+                Restrainer::open(CgroupMount::new(&root.join("sys/fs/cgroup")), root.join("record"));
+            agent.release_on_panic();
+            std::thread::spawn(|| panic!("on purpose")).join().ok();
+            process::exit(0);
+        }
+        let given = Given::new();
+        let (killed, _release) = given.agent("record");
+        killed.apply(&all(0.5));
+        assert_eq!(given.read()[0], "1");
+        let mut again = process::Command::new(std::env::current_exe().unwrap());
+        let ended = again.arg("a_panic_on_any_thread").env(ROOT, given.node.path("")).output().unwrap();
+        assert_eq!(ended.status.code(), Some(PANIC_EXIT_CODE));
+        assert_eq!(given.read()[..2], ["0", "200000 100000"]);
     }
 
     #[test]

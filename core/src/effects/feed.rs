@@ -4,13 +4,11 @@ use std::fmt::Debug;
 
 use futures::channel::oneshot;
 use k8s_openapi::api::{core::v1 as core, policy::v1::PodDisruptionBudget};
-use kube_core::{ObjectMeta, Resource, error_boundary::InvalidObject};
+use kube_core::{ObjectMeta, Resource};
 use serde::de::DeserializeOwned;
 
+use super::guarded::Decoded;
 use crate::api::{maintenance::UndecodedMaintenance, node_drain::NodeDrain, pause::Pause, record::EvictionRecord};
-
-/// Objects are decoded one by one, so that one bad object does not hide the rest.
-pub type Decoded<K> = Result<K, InvalidObject>;
 
 pub trait Watched: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static {}
 

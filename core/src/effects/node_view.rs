@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
-use kube_core::{DeserializeGuard, params::ListParams};
+use kube_core::params::ListParams;
 
-use super::{Cache, CallError, Effects, Selection, watch::Decoded};
+use super::{Cache, CallError, Effects, Guarded, Selection, watch::Decoded};
 use crate::{
     api::pause::{ActivePause, Work},
     model::{Node, NodeName, NodeUid, Pod, PodUid, Pods},
@@ -54,7 +54,7 @@ impl Effects {
     /// By a consistent read, which a watch is not.
     pub async fn pods_on(&self, node: &NodeName) -> Result<Vec<Pod>, CallError> {
         let on_node = ListParams::default().fields(&format!("spec.nodeName={node}"));
-        let pods = self.api::<DeserializeGuard<core::Pod>>().list(&on_node).await?;
+        let pods = self.api::<Guarded<core::Pod>>().list(&on_node).await?;
         Ok(pods.into_iter().map(|pod| Pod::from(pod.0)).collect())
     }
 }

@@ -5,8 +5,11 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
 use futures::channel::oneshot;
 use kube_core::Resource;
 
-pub use super::feed::{Change, Decoded, Feed, Selection, Watch, Watched};
 use super::{Effect, Effects};
+pub use super::{
+    feed::{Change, Feed, Selection, Watch, Watched},
+    guarded::Decoded,
+};
 
 pub type ByUid<Uid, T> = Arc<BTreeMap<Uid, Arc<T>>>;
 

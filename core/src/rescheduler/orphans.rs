@@ -3,12 +3,12 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use kube_core::{DeserializeGuard, params::ListParams};
+use kube_core::params::ListParams;
 
 use crate::{
     api::node_drain::{NodeDrain, Phase},
     disruption::observed::Observed,
-    effects::{Effects, Event, Task, events::about_node},
+    effects::{Effects, Event, Guarded, Task, events::about_node},
     marks::{
         Marker,
         drain::{Record, has_drain_marks, has_orphaned_drain_marks},
@@ -107,7 +107,7 @@ async fn remove(effects: &Effects, node: &Node, orphan: Orphan) -> anyhow::Resul
         "removed the marks of an agent that no longer renews them"
     } else {
         // The watch may lag, and it leaves out a drain that cannot be decoded, which owns its marks all the same.
-        let (api, fields) = (effects.api::<DeserializeGuard<NodeDrain>>(), format!("spec.nodeName={}", node.name));
+        let (api, fields) = (effects.api::<Guarded<NodeDrain>>(), format!("spec.nodeName={}", node.name));
         let drains = api.list(&ListParams::default().fields(&fields)).await?.into_iter().map(|drain| {
             drain.0.unwrap_or_else(|bad| NodeDrain { metadata: bad.metadata, spec: Default::default(), status: None })
         });

@@ -44,7 +44,7 @@ pub(super) fn check_size(json: &str) -> Result<(), BadItem> {
 pub(super) fn with_nulls_filled(json: &str) -> Result<Cow<'_, str>, BadItem> {
     fn fill(value: &mut Value, in_place_of_null: Option<&str>) -> bool {
         let in_mapping = |key: &str| match key {
-            "requests" | "limits" => Some("0"),
+            "requests" | "limits" | "hard" | "default" | "defaultRequest" | "min" | "max" | "podFixed" => Some("0"),
             "labels" | "annotations" | "matchLabels" | "nodeSelector" => Some(""),
             _ => None,
         };
@@ -75,13 +75,15 @@ impl Snapshot {
             Kind::RuntimeClass => (self.runtime_classes.contains_key(&*name.name), false),
             Kind::LimitRange => (self.limits.contains_key(name), true),
             Kind::ResourceQuota => (self.quotas.contains_key(name), true),
-            _ => (self.storage.volumes.contains_key(&*name.name), false),
+            Kind::PersistentVolume => (self.storage.volumes.contains_key(&*name.name), false),
+            _ => return Ok(()),
         };
         if exists {
             return Ok(());
         }
+        // Before the copy below, which takes memory.
         check_size(json)?;
-        let mut object: Value = serde_json::from_str(json)?;
+        let mut object: Value = serde_json::from_str(&with_nulls_filled(json)?)?;
         if let Some(Value::Object(metadata)) = object.get_mut("metadata").filter(|_| is_namespaced) {
             metadata.insert("namespace".into(), (&*name.namespace).into());
         }

@@ -24,7 +24,8 @@ use crate::{
     kube::call,
 };
 
-pub const REINSTALL: &str = "install this version: `helm upgrade`, or `bailiff manifests | kubectl apply -f -`";
+pub const REINSTALL: &str =
+    "install this version: `helm upgrade`, or `bailiff manifests --image IMAGE | kubectl apply -f -`";
 
 pub async fn check(lookup: &Lookup) -> Vec<Finding> {
     let (definitions, agent, policy, rescheduler) =

@@ -25,6 +25,7 @@ pub struct MemoryReader {
     node: Option<MemoryGauge>,
     kubepods: Option<MemoryGauge>,
     limit: Option<(Instant, Option<Bytes>)>,
+    lacks_kernel_needs: bool,
     thrash: Thrash,
     /// The signals share one count of the pods in a round, and the two headrooms one reading.
     usage: Option<PodUsage>,
@@ -110,12 +111,20 @@ impl MemoryReader {
 
     fn read_headroom(&mut self, context: &Context) -> Result<Reading, SignalError> {
         let (of_node, of_pods) = (self.read_pool(Pool::Node, context)?, self.read_pool(Pool::Allocatable, context)?);
-        // A sandboxed agent may not see `/proc/sys`. The kubelet's threshold is then the only line.
-        let kernel_needs = self.node.as_ref().and_then(|it| it.kernel_needs(context.machine).ok()).unwrap_or_default();
+        let kernel_needs = self.kernel_needs(context.machine);
         let reading = headroom(context.node, self.kubepods_limit(context)?, kernel_needs, of_node.1, of_pods.1)
             .ok_or_else(no_memory)?;
         self.parts.extend([(Pool::Node, of_node), (Pool::Allocatable, of_pods)]);
         Ok(self.headroom.insert((context.now, reading)).1)
+    }
+
+    /// A sandboxed agent may not see `/proc/sys`. The kubelet's threshold is then the only line.
+    fn kernel_needs(&mut self, machine: &Machine) -> Bytes {
+        let needs = self.node.as_ref().map_or(Ok(Bytes::ZERO), |node| node.kernel_needs(machine));
+        if let (Err(error), false) = (&needs, std::mem::replace(&mut self.lacks_kernel_needs, needs.is_err())) {
+            tracing::warn!(%error, "memory.headroom counts the kernel's own memory as free, so its rules may act late");
+        }
+        needs.unwrap_or_default()
     }
 
     fn kubepods_limit(&mut self, context: &Context) -> Result<Option<Bytes>, SignalError> {

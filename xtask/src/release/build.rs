@@ -69,7 +69,10 @@ impl Platform {
             let version = command!("rustc", "--version").run()?;
             let source = tools::rust_source(version.split(' ').nth(1).context("rustc gives no version")?);
             let source = source.with_context(|| format!("run `rustup target add {}`", self.target))?;
-            cargo.arg("-Zbuild-std").env("RUSTC_BOOTSTRAP", "1").env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
+            cargo
+                .arg("-Zbuild-std=std,panic_abort")
+                .env("RUSTC_BOOTSTRAP", "1")
+                .env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
         }
         Ok(cargo)
     }

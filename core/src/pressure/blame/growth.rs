@@ -126,24 +126,20 @@ impl ByGrowth {
         let [Some(last_straw), Some(wider)] = [last_straw, last_straw.max(self.used() * NEWEST)].map(newest) else {
             return by_holdings();
         };
-        let is_mostly_unseen = last_straw.total() < input.shortfall / 2.0;
+        let was_short_before = last_straw.total() < input.shortfall / 2.0;
         ([last_straw, wider].iter().find_map(|shares| shares.veto(ranking, input, Veto::CausedOutside)))
-            .or_else(|| by_holdings().filter(|_| is_mostly_unseen))
+            .or_else(|| by_holdings().filter(|_| was_short_before))
     }
 
     /// On a node that something immovable has just filled, any start-up or collector's cycle looks like a leak.
     fn veto_of_last_straw(&self, ranking: &Ranking, input: &RankingInput) -> Option<Veto> {
-        let applies = matches!(self.supply, Supply::Plain | Supply::Headroom) && input.left.is_some();
+        let applies = matches!(self.supply, Supply::Plain | Supply::Headroom) && input.is_of_a_supply();
         let first = ranking.candidates().next().filter(|_| applies && !input.bystanders)?;
-        // A short history that began close to the threshold has not seen who filled the node.
-        let began_with = self.first_value.unwrap_or_default() - self.left() - input.shortfall;
-        let is_unseen = self.history.watched_for() < LATELY
-            && began_with < self.used() * NEWEST / 2.0
-            && self.veto_by_holdings(&ranking.pods).is_some();
+        let goes_by_holdings = self.began_on_a_full_node(input) && self.veto_by_holdings(&ranking.pods).is_some();
         let whole = self.history.suspects().filter(|it| it.container.is_none());
         let immovable = whole.filter_map(|Suspect { pod, series, inherited, .. }| {
             let kept = series.kept_since(self.history.now() - LATELY).min(series.level() - inherited);
-            let taken = if is_unseen { series.level() } else { kept };
+            let taken = if goes_by_holdings { series.level() } else { kept };
             let Some(uid) = pod else { return Some((taken, Veto::CausedOutside)) };
             let pod = ranking.pods.iter().find(|it| it.pod.uid == *uid && is_protected(it))?;
             Some((taken.min(pod.excess), caused_by(pod)?))
@@ -152,6 +148,12 @@ impl ByGrowth {
         let causes = ranking.pods.iter().filter(|it| it.is_cause && !is_protected(it));
         let grown = causes.map(RankedPod::grown).sum::<f64>().max(first.grown());
         (taken >= self.used() * NEWEST && grown < taken * CAUSE).then_some(veto)
+    }
+
+    /// A short history that began close to the threshold has not seen who filled the node.
+    fn began_on_a_full_node(&self, input: &RankingInput) -> bool {
+        let first_headroom = self.first_value.unwrap_or_default() - self.left() - input.shortfall;
+        self.history.watched_for() < LATELY && first_headroom < self.used() * NEWEST / 2.0
     }
 
     /// The supply was gone before the agent began to watch, so what is held beyond requests stands in for growth.

@@ -142,6 +142,11 @@ pub struct Wording<'a> {
 }
 
 impl RankingInput<'_> {
+    /// Not so for a signal that rises, such as a stall, even if it is ranked as a supply.
+    pub fn is_of_a_supply(&self) -> bool {
+        self.left.is_some()
+    }
+
     /// Every pod, with no blame yet. One that uses nothing, or less than `least`, is skipped as `if_unused`.
     pub(super) fn measure(&self, least: f64, if_unused: SkipReason) -> Vec<RankedPod> {
         let measure = |pod: &Arc<Pod>| {

@@ -30,6 +30,16 @@ fn a_pause_stops_new_kills_once_the_agent_can_know_of_it() {
 }
 
 #[test]
+fn a_pod_whose_eviction_was_accepted_before_a_pause_may_be_stopped_when_it_leaks_but_not_deleted() {
+    let pause = || Pause { nodes: None, from: at(120), until: None, stops_drains: true };
+    let leaking = || ordinary().ordered("n", None).leaked(140, false).with(|history| history.pauses.push(pause()));
+    let stopped = |history: &mut History| history.stops.push(Stop { pod: "uid".into(), at: at(150) });
+    assert_eq!(leaking().evicted(119).with(stopped).wrongs(), NOTHING);
+    assert_eq!(leaking().with(stopped).wrongs(), [KilledUnderPause]);
+    assert_eq!(leaking().evicted(119).deleted(150).wrongs(), [KilledUnderPause]);
+}
+
+#[test]
 fn an_order_does_not_cover_the_pods_that_it_spares() {
     let optional = || ordinary().ordered("n", None).with(|history| history.orders[0].spares_opted_out = true);
     assert_eq!(optional().evicted(150).wrongs(), NOTHING);

@@ -3,7 +3,7 @@
 use crate::prelude::*;
 
 /// The pods may take 1,848 MiB before the kubelet acts, and 1,811 before the first rule does.
-fn shipped() -> Sim {
+pub fn shipped() -> Sim {
     one_node(SHIPPED_AGENT_CONFIG)
 }
 
@@ -12,11 +12,11 @@ fn own_rule(more: &str) -> Sim {
     one_node(&rule(more))
 }
 
-fn one_node(config: &str) -> Sim {
+pub fn one_node(config: &str) -> Sim {
     Cluster::of(1).reschedulers(0).agent_config(config).trace(false).start()
 }
 
-fn leaker(rate: f64) -> Workload {
+pub fn leaker(rate: f64) -> Workload {
     Workload::pod("leaker").memory(Curve::leak(rate, 2048.0))
 }
 
@@ -26,7 +26,7 @@ fn restart_agent(sim: &mut Sim) {
 
 /// These ended, in this order, and neither the kubelet nor the kernel ended any.
 #[track_caller]
-fn assert_ended(sim: &Sim, expected: &[&str]) {
+pub fn assert_ended(sim: &Sim, expected: &[&str]) {
     let kills = sim.truth.kills.iter().filter(|kill| !kill.is_refused);
     let kills: Vec<_> = kills.map(|kill| (&*kill.workload, kill.by)).collect();
     let notes = [sim.events("EvictCreated"), sim.events("NoEligibleVictim")].concat();
@@ -289,19 +289,6 @@ fn an_agent_whose_pod_list_comes_late_keeps_its_history() {
 }
 
 #[test]
-fn a_pod_that_starts_on_a_node_which_a_protected_leak_has_filled_stays() {
-    let mut sim =
-        Cluster::default().nodes(1, NodeType::of_mib(16384)).reschedulers(0).agent_config(SHIPPED_AGENT_CONFIG).start();
-    sim.run_for(secs(30));
-    let room = sim.available("n1") - 100.0;
-    sim.deploy(Workload::daemon_set("logs").memory(Curve::leak(500.0, room - 250.0)));
-    sim.run_for(mins(3));
-    sim.deploy(Workload::deployment("newcomer").memory(Curve::warm_up(230.0, secs(15))));
-    sim.run_for(mins(1));
-    assert_ended(&sim, &[]);
-}
-
-#[test]
 fn a_level_that_made_the_node_short_is_not_inherited() {
     let rule = "rules: [{name: firm, signal: memory.available, below: 600Mi, within: 3s, maxGrace: 5s}]";
     let mut sim = Cluster::of(1).reschedulers(0).agent_config(rule).start();
@@ -332,69 +319,6 @@ fn a_pod_that_has_just_stopped_growing_does_not_make_anothers_forecast() {
     sim.deploy(Workload::pod("burst").memory(Curve::leak(300.0, 150.0)));
     sim.run_for(secs(20));
     assert_ended(&sim, &[]);
-}
-
-#[test]
-fn a_collector_whose_cycle_takes_the_last_that_a_protected_leak_has_left_stays() {
-    let mut sim = shipped();
-    sim.deploy(Workload::daemon_set("logs").memory(Curve::leak(200.0, 1650.0)));
-    sim.run_for(mins(3));
-    sim.deploy(Workload::deployment("collector").memory(Curve::sawtooth(120.0, 195.0, secs(20))));
-    sim.run_for(mins(1));
-    assert!(sim.kills().iter().all(|kill| !kill.by.is_bailiff()), "{:?}", sim.kills());
-}
-
-#[test]
-fn a_pod_that_grows_a_little_on_a_node_which_a_protected_leak_has_made_short_stays() {
-    let mut sim = shipped();
-    sim.deploy(Workload::daemon_set("logs").memory(Curve::leak(200.0, sim.available("n1") - 100.0 - 60.0)));
-    sim.run_for(mins(3));
-    sim.deploy(Workload::deployment("notebook").memory(Curve::warm_up(55.0, secs(20))));
-    sim.run_for(mins(1));
-    assert_ended(&sim, &[]);
-}
-
-/// A daemon has just taken all but `left` MiB of what the kubelet allows the pods.
-fn daemon_has_filled(config: &str, left: f64) -> Sim {
-    let mut sim = one_node(config);
-    sim.deploy(Workload::daemon_set("logs").memory(Curve::leak(200.0, sim.available("n1") - 100.0 - left)));
-    sim.run_for(secs(30));
-    sim
-}
-
-const SOFT: &str = "rules: [{name: soft, signal: memory.available, below: 300Mi}]";
-
-fn assert_newcomer_stays(mut sim: Sim, mib: f64) {
-    sim.deploy(Workload::deployment("newcomer").request(50).memory(Curve::warm_up(mib, secs(20))));
-    sim.run_for(mins(1));
-    assert_ended(&sim, &[]);
-}
-
-#[test]
-fn a_users_rule_spares_the_last_straw_too() {
-    assert_newcomer_stays(daemon_has_filled(SOFT, 280.0), 200.0);
-}
-
-#[test]
-fn a_rule_that_is_added_after_a_protected_leak_spares_the_last_straw() {
-    for (config, left) in [(SOFT, 205.0), (SOFT, 280.0), (SHIPPED_AGENT_CONFIG, 130.0)] {
-        let mut sim = daemon_has_filled("rules: []", left);
-        sim.set_agent_config(config);
-        sim.run_for(secs(90));
-        assert_newcomer_stays(sim, left - 5.0);
-    }
-}
-
-#[test]
-fn a_new_rule_still_stops_a_leak_beside_a_large_daemon() {
-    for config in [SOFT, SHIPPED_AGENT_CONFIG] {
-        let mut sim = daemon_has_filled("rules: []", 370.0);
-        sim.set_agent_config(config);
-        sim.run_for(secs(90));
-        sim.deploy(leaker(20.0));
-        sim.run_for(mins(1));
-        assert_ended(&sim, &["leaker"]);
-    }
 }
 
 /// At the Jobs' peaks, `left` MiB are left by the kernel's figures.
@@ -436,47 +360,6 @@ fn a_pod_that_drifts_stays_while_cache_keeps_the_node_just_short_of_the_kubelets
     sim.run_for(mins(5));
     assert_ended(&sim, &[]);
     assert!(!sim.events("NoEligibleVictim").is_empty());
-}
-
-#[test]
-fn replicas_that_leak_together_after_a_daemon_has_grown_are_no_last_straw() {
-    let mut sim = daemon_has_filled(SOFT, 900.0);
-    sim.deploy(Workload::deployment("leaker").replicas(5).memory(Curve::leak(2.0, 2048.0)));
-    assert!(sim.run_until(mins(3), |sim| !sim.kills().is_empty()));
-    assert!(sim.kills()[0].by.is_bailiff(), "{:?}", sim.kills());
-}
-
-#[test]
-fn a_large_daemons_rollout_does_not_shield_a_leak() {
-    let mut sim = one_node(SOFT);
-    sim.deploy(Workload::daemon_set("daemon").memory(holding(sim.available("n1") - 400.0)));
-    sim.run_for(mins(15));
-    sim.delete_pod(&sim.pod_of("daemon").name_any(), None);
-    sim.run_for(mins(1));
-    sim.deploy(leaker(5.0));
-    sim.run_for(mins(2));
-    assert_ended(&sim, &["leaker"]);
-}
-
-#[test]
-fn pods_that_start_at_once_on_a_node_which_the_host_has_just_filled_stay() {
-    let mut sim = one_node(SOFT);
-    sim.run_for(mins(15));
-    sim.grow_host("n1", Curve::leak(200.0, sim.available("n1") - 330.0));
-    sim.run_for(secs(30));
-    sim.deploy(Workload::deployment("web").replicas(2).request(50).memory(100.0));
-    sim.run_for(mins(1));
-    assert_ended(&sim, &[]);
-}
-
-#[test]
-fn a_rule_that_has_seen_little_of_the_shortfall_goes_by_what_is_held() {
-    let mut sim = daemon_has_filled("rules: []", 70.0);
-    sim.set_agent_config(SOFT);
-    sim.run_for(mins(15));
-    sim.deploy(Workload::deployment("web").request(10).memory(50.0));
-    sim.run_for(mins(1));
-    assert_ended(&sim, &[]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod busy_node;
 mod growth;
+mod last_straw;
 mod limits;
 mod node;
 mod other_signals;
