@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::cargo::{self, Profile};
 use crate::process::{Run, command, lock, read, sha256_of_file, write};
-use crate::tools;
+use crate::{code_order, tools};
 
 /// Busybox, the example plugin, and the program from `tests/workload` as the entry point.
 pub const WORKLOAD_IMAGE: &str = "bailiff-workload:test";
@@ -121,7 +121,8 @@ fn build_static(package: &str, [kind, name]: [&str; 2], profile: Profile) -> Res
         // The unit tests' features, so that tokio and kube are not compiled a second time.
         arguments.push("--features=tokio/test-util");
     }
-    let binary = cargo::build(name, &arguments, &STATIC)?;
+    let order = (profile == Profile::Release).then(code_order::linker_flag).transpose()?;
+    let binary = cargo::build(name, &arguments, &Vec::from_iter(STATIC.into_iter().chain(order.as_deref())))?;
     let libraries = command!("ldd", binary).finish_within(std::time::Duration::from_secs(30))?;
     ensure!(!libraries.stdout.contains(".so"), "{} is not static:\n{}", binary.display(), libraries.stdout);
     Ok(binary)

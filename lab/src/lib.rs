@@ -7,6 +7,7 @@
 pub mod cargo;
 pub mod chart;
 mod cluster;
+pub mod code_order;
 pub mod harness;
 pub mod image;
 pub mod process;

@@ -17,7 +17,8 @@ pub fn read_file(path: &Path) -> Result<Vec<u8>, Problem> {
 
 /// Reads one byte past the size limit at most, so that a device or an endless pipe is refused like any long file.
 pub fn read(opened: io::Result<impl Read>) -> Result<Vec<u8>, Problem> {
-    let mut bytes = Vec::new();
+    // An ordinary file then takes one read.
+    let mut bytes = Vec::with_capacity(8 << 10);
     opened
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| Problem::new(format!("cannot read the file: {error}")))?;

@@ -17,7 +17,8 @@ use tokio::sync::watch;
 use super::read_file;
 
 /// The file is compared by content. A ConfigMap update is a symlink swap, which a watch on the file would miss.
-const CHECK_PERIOD: Duration = Duration::from_secs(1);
+/// The kubelet takes up to a minute and a half to deliver one, and each check wakes an idle daemon.
+const CHECK_PERIOD: Duration = Duration::from_secs(4);
 /// An editor that writes in place leaves half a file for an instant, and half a file may be valid.
 const SETTLE: Duration = Duration::from_millis(100);
 

@@ -9,6 +9,7 @@ mod demo;
 mod fuzz;
 mod generate;
 mod lab_command;
+mod order;
 mod procfs;
 mod release;
 mod sim;
@@ -50,6 +51,8 @@ enum Task {
     Lab(lab_command::Arguments),
     /// Rewrite the files that are made from the code or from the chart.
     Generate,
+    /// Trace an idle agent, so that a release build can put the functions that it runs side by side.
+    Order,
     /// Build target/bailiff-image.tar from one static binary, with no Docker daemon.
     Image {
         /// Use the quicker dev profile.
@@ -72,6 +75,7 @@ fn main() -> Result<()> {
         Task::Release(arguments) => release::run(&arguments),
         Task::Lab(arguments) => lab_command::run(arguments),
         Task::Generate => generate::run(),
+        Task::Order => order::run(),
         Task::Image { dev } => {
             let artifacts = Artifacts::build_agent(if dev { Profile::Dev } else { Profile::Release })?;
             let archive = cargo::target_dir().join("bailiff-image.tar");

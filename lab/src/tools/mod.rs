@@ -76,6 +76,11 @@ pub fn earlyoom() -> Result<PathBuf> {
     program_in(&debian::unpacked("earlyoom", &["earlyoom"])?, "earlyoom")
 }
 
+/// A static program, which needs no other file to trace a static program.
+pub fn callgrind() -> Result<PathBuf> {
+    Ok(debian::unpacked("valgrind", &["valgrind"])?.join("usr/libexec/valgrind/callgrind-amd64-linux"))
+}
+
 /// A file tree with QEMU, its firmware, and those of its libraries that this machine lacks.
 pub fn qemu() -> Result<PathBuf> {
     debian::unpacked_with_dependencies("qemu", &["qemu-system-x86", "qemu-system-data", "seabios"])

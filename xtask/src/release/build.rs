@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use lab::cargo::{self, Profile};
 use lab::image::{Artifacts, STATIC};
 use lab::process::{Run, command, write};
-use lab::tools;
+use lab::{code_order, tools};
 
 pub struct Platform {
     pub target: &'static str,
@@ -40,6 +40,7 @@ impl Platform {
         };
         let mut cargo = self.cargo(&["rustc", "--bin=bailiff"])?;
         cargo.args(["--", &format!("-Clinker={linker}")]).args(STATIC);
+        cargo.args((self.os == "linux").then(code_order::linker_flag).transpose()?);
         ensure!(cargo.status()?.success(), "cannot build for {}", self.target);
         Ok(cargo::target_dir().join(self.target).join("release").join(self.file_name("bailiff")))
     }
