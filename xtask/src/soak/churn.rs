@@ -117,7 +117,18 @@ impl<'a> Churn<'a> {
     async fn leak(&self) -> Result<()> {
         let pod = self.cluster.await_ready(&self.leaker, 1).await?.pop().context("no leaker")?;
         self.cluster.trigger(&pod).await?;
-        self.cluster.await_event(&pod, "EvictSucceeded", PATIENCE).await.map(drop)
+        // A workload that keeps leaking is stopped in place.
+        let ending = eventually("the leak to be stopped", PATIENCE, async || {
+            let mut reasons = self.cluster.event_reasons(&pod).await?.into_iter();
+            Ok(reasons.find(|reason| reason == "EvictSucceeded" || reason == "ContainerStopped"))
+        })
+        .await?;
+        if ending == "ContainerStopped" {
+            // Or the kubelet's back-off would grow until it outlasts the time between two leaks.
+            self.cluster.api::<Pod>().delete(&pod.name_any(), &DeleteParams::default()).await?;
+            self.cluster.await_gone(&pod, PATIENCE).await?;
+        }
+        Ok(())
     }
 
     /// By a Maintenance, so that the leader has a part in it.
