@@ -88,8 +88,12 @@ async fn progress(cluster: &Cluster) -> Result<Vec<Value>> {
     let mut progress = Vec::new();
     for kind in ["NodeDrain", "Maintenance"] {
         for object in cluster.custom(kind).list(&Default::default()).await? {
-            let kept = ["phase", "startedAt", "drainedAt", "pods", "members"].map(|key| &object.data["status"][key]);
-            progress.push(json!([object.name_any(), object.uid(), kept]));
+            let status = &object.data["status"];
+            let kept = ["phase", "startedAt", "drainedAt", "pods"].map(|key| &status[key]);
+            // A newer release may note more about each member.
+            let members = status["members"].as_array().into_iter().flatten();
+            let members = members.map(|member| ["name", "uid", "state", "drainedAt"].map(|key| &member[key]));
+            progress.push(json!([object.name_any(), object.uid(), kept, Vec::from_iter(members)]));
         }
     }
     Ok(progress)
