@@ -225,7 +225,7 @@ impl Agent {
 
         running.evictor.step(now, &state.pods);
         self.reliefs.step(now, state, &running.pressure, &self.rules);
-        running.show_rules(&self.rules, state);
+        running.show_rules(&self.rules, state, now);
         if let Some(node) = state.node.as_ref().filter(|_| !running.evictor.is_in_a_hurry(now)) {
             running.checkpoint.step(now, node, &running.evictor.revision(), |marker, node| {
                 let kills = checkpoint::records(running.evictor.queue.commitments(), &recorded_kills(&node), now);
@@ -263,8 +263,10 @@ impl Running {
         true
     }
 
-    fn show_rules(&mut self, rules: &Link, state: &NodeState) {
-        let revisions = Some((state.revision, self.evictor.revision()));
+    fn show_rules(&mut self, rules: &Link, state: &NodeState, now: Now) {
+        // On a busy node, an extra round would use the processor time that a kill with no grace is waiting for.
+        let held_back = self.shown.filter(|_| self.evictor.is_in_a_hurry(now)).map(|(_, queue)| queue);
+        let revisions = Some((state.revision, held_back.unwrap_or(self.evictor.revision())));
         self.has_news_for_rules = std::mem::replace(&mut self.shown, revisions) != revisions;
         if self.has_news_for_rules {
             let (node, settings, queue) = (self.node.clone(), self.pressure.clone(), self.evictor.queue.clone());

@@ -34,11 +34,6 @@ impl<T: Clone> Listings<T> {
         self.fresh().remove(pod).map(|(_, listing)| listing)
     }
 
-    /// Each holds a connection open.
-    pub fn forget_old(&self) {
-        drop(self.fresh());
-    }
-
     fn fresh(&self) -> MutexGuard<'_, ByPod<T>> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, (begun, _)| begun.elapsed() < FRESH_FOR);

@@ -6,8 +6,9 @@ mod listings;
 mod stop;
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -56,6 +57,8 @@ pub enum RuntimeError {
 #[derive(Clone, Debug)]
 pub struct Runtime {
     sockets: Arc<[PathBuf]>,
+    /// Kept open, so that a kill does not begin with a handshake. Each connects again when its runtime has restarted.
+    channels: Arc<Mutex<BTreeMap<PathBuf, Channel>>>,
     listed: Listings<Result<(Connection, Vec<Running>), RuntimeError>>,
 }
 
@@ -85,7 +88,7 @@ impl Runtime {
     }
 
     fn among(sockets: impl Into<Arc<[PathBuf]>>) -> Self {
-        Self { sockets: sockets.into(), listed: Listings::default() }
+        Self { sockets: sockets.into(), channels: Arc::default(), listed: Listings::default() }
     }
 
     pub fn present_sockets(&self) -> Vec<&Path> {
@@ -94,10 +97,9 @@ impl Runtime {
 
     /// Whether any of the sockets has a runtime behind it.
     pub async fn ping(&self) -> Result<(), RuntimeError> {
-        self.listed.forget_old();
         let mut outcome = Err(RuntimeError::NoSocket);
         for socket in self.present_sockets() {
-            outcome = match within(LIST_DEADLINE, socket, list(socket, &"none".into())).await {
+            outcome = match within(LIST_DEADLINE, socket, self.list(socket, &"none".into())).await {
                 Ok(_) | Err(RuntimeError::UnknownPod(_)) => return Ok(()),
                 Err(error) => Err(error),
             };
@@ -106,9 +108,26 @@ impl Runtime {
     }
 
     /// The runtime that knows this pod, and the pod's running containers. A node may have two runtimes (Docker's
-    /// beside k3s's), and either may have restarted, so each call connects anew and asks them all.
+    /// beside k3s's), so each call asks them all.
     pub(super) async fn find(&self, pod: &PodUid) -> Result<(Connection, Vec<Running>), RuntimeError> {
-        self.first_answer(|socket| list(socket, pod).boxed()).await
+        self.first_answer(|socket| self.list(socket, pod).boxed()).await
+    }
+
+    async fn list(&self, socket: &Path, pod: &PodUid) -> Result<(Connection, Vec<Running>), RuntimeError> {
+        let kept = self.channels().get(socket).cloned();
+        let channel = match kept {
+            Some(channel) => channel,
+            None => {
+                let channel = connect(socket).await?;
+                self.channels().insert(socket.into(), channel.clone());
+                channel
+            }
+        };
+        list(channel, socket, pod).await
+    }
+
+    fn channels(&self) -> MutexGuard<'_, BTreeMap<PathBuf, Channel>> {
+        self.channels.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Asks every socket at once. If all fail, the error is the last one's.
@@ -156,8 +175,8 @@ async fn connect(socket: &Path) -> Result<Channel, RuntimeError> {
     endpoint.connect().await.map_err(|error| failed(socket, anyhow::Error::from(error).root_cause()))
 }
 
-async fn list(socket: &Path, pod: &PodUid) -> Result<(Connection, Vec<Running>), RuntimeError> {
-    let mut client = RuntimeServiceClient::new(connect(socket).await?);
+async fn list(channel: Channel, socket: &Path, pod: &PodUid) -> Result<(Connection, Vec<Running>), RuntimeError> {
+    let mut client = RuntimeServiceClient::new(channel);
     let filter = ContainerFilter { label_selector: [(POD_UID_LABEL.into(), pod.to_string())].into() };
     let reply = client.list_containers(ListContainersRequest { filter: Some(filter) }).await;
     let mut containers = reply.map_err(|status| failed(socket, status.message()))?.into_inner().containers;
@@ -199,6 +218,7 @@ mod tests {
         eviction::{Order, Reply},
         testing::fixtures::pod,
     };
+    use futures::StreamExt;
     use tokio::net::UnixListener;
     use tokio_stream::wrappers::UnixListenerStream;
     use tonic::{Request, Response, Status, transport::Server};
@@ -285,6 +305,30 @@ mod tests {
         std::fs::remove_file(root.path().join(KNOWN_SOCKETS[0])).unwrap();
         assert_eq!(runtime.stop_containers(&order(false)).await, listed);
         assert_eq!(runtime.stop_containers(&order(false)).await, Reply::runtime_failed(NO_RUNTIME));
+    }
+
+    #[tokio::test]
+    async fn one_connection_serves_every_call_until_the_runtime_restarts() {
+        let root = tempfile::tempdir().unwrap();
+        let runtime = Runtime::among([root.path().join(KNOWN_SOCKETS[0])]);
+        for (pods, is_asked_while_down) in [(&["first"], false), (&["second"], true), (&["third"], false)] {
+            let only_one = UnixListenerStream::new(listen(root.path(), KNOWN_SOCKETS[0])).take(1);
+            let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+            let server = tokio::spawn(Server::builder().serve_with_incoming_shutdown(
+                RuntimeServiceServer::new(StandIn(pods)),
+                only_one.chain(futures::stream::pending()),
+                stopped.map(drop),
+            ));
+            assert_eq!(runtime.find(&pods[0].into()).await.unwrap().1.len(), 1);
+            runtime.ping().await.unwrap();
+
+            drop(stop);
+            server.await.unwrap().unwrap();
+            if is_asked_while_down {
+                assert!(matches!(runtime.ping().await, Err(RuntimeError::Failed(..))));
+            }
+            std::fs::remove_file(root.path().join(KNOWN_SOCKETS[0])).unwrap();
+        }
     }
 
     #[tokio::test]

@@ -29,7 +29,12 @@ pub fn interval(rule: &Rule, phase: Phase, monitor: &SignalMonitor) -> Duration 
     let signal = rule.signal.description();
     let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).unwrap_or(IDLE);
     let from_rest = signal.fastest_fall.map_or(IDLE, |rate| seconds(headroom.max(0.0) / rate).max(NEAR));
-    let wanted = from_rest.min(seconds(headroom / monitor.trend.latest_rate / READINGS_AHEAD));
+    let trend = &monitor.trend;
+    let in_a_fall = seconds(headroom / trend.latest_rate / READINGS_AHEAD);
+    // A reading between two steps of a fall must not put the next one past the line. The average never quite ends,
+    // so it would keep a value that rests on the line at the shortest interval.
+    let between_steps = if headroom > 0.0 { seconds(headroom / trend.recent_rate / 2.0) } else { IDLE };
+    let wanted = from_rest.min(in_a_fall).min(between_steps);
     // A rule that waits anyway gains nothing from readings much finer than its wait.
     wanted.max(signal.shortest_interval).max(rule.pending_for() / 10).min(longest)
 }

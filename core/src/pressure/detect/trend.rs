@@ -10,24 +10,31 @@ const STRETCHES: usize = 3;
 /// As a share of what is in use. Close to the line, jitter would otherwise pass for a fall.
 const SHORTEST_STRETCH: f64 = 0.01;
 const POINTS: usize = 512;
+/// Memory is taken in steps, so two readings that are closer than this may show nothing of a steady fall.
+const SMOOTHING: Duration = Duration::from_millis(100);
 
 pub struct Trend {
     history: LevelHistory<Instant>,
     shortest_stretch: f64,
     /// Per second, between the last two readings. Noisy: good only for choosing when to read again.
     pub latest_rate: f64,
+    /// The same, averaged over about [`SMOOTHING`].
+    pub recent_rate: f64,
 }
 
 impl Default for Trend {
     fn default() -> Self {
-        Self { history: LevelHistory::new(POINTS), shortest_stretch: 0.0, latest_rate: 0.0 }
+        Self { history: LevelHistory::new(POINTS), shortest_stretch: 0.0, latest_rate: 0.0, recent_rate: 0.0 }
     }
 }
 
 impl Trend {
     pub fn record(&mut self, reading: &Reading, now: Instant) {
         if let Some(&(value, at)) = self.history.present().filter(|(_, at)| *at < now) {
-            self.latest_rate = (value - reading.value) / now.duration_since(at).as_secs_f64();
+            let elapsed = now.duration_since(at);
+            self.latest_rate = (value - reading.value) / elapsed.as_secs_f64();
+            let weight = elapsed.div_duration_f64(SMOOTHING).min(1.0);
+            self.recent_rate = self.latest_rate * weight + self.recent_rate * (1.0 - weight);
         }
         self.shortest_stretch = reading.used() * SHORTEST_STRETCH;
         self.history.push(reading.value, reading.used() / POINTS as f64, now);

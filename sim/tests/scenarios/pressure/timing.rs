@@ -17,12 +17,36 @@ fn the_crossing_is_seen_within_three_milliseconds() {
 }
 
 #[test]
+fn the_crossing_is_seen_within_ten_milliseconds_when_memory_is_taken_in_steps() {
+    for (rate, step) in [(50.0, 0.9), (50.0, 1.3), (100.0, 1.1), (200.0, 1.3)] {
+        let mut node = OneNode::new(&[HARD]);
+        node.deploy(pod("leaker", Curve::of(move |age| ((age - 2.0).max(0.0) * rate / step).floor() * step)));
+        let kill = node.run(40.0).kills()[0];
+        let crossing = 2.0 + (1400.0 / step).ceil() * step / rate;
+        let late = (kill.at - LATENCY - kill.started.unwrap()).as_secs_f64() - crossing;
+        assert!((0.0..0.010).contains(&late), "{late} s late at {rate} MiB/s in steps of {step}");
+    }
+}
+
+#[test]
 fn a_quiet_node_is_read_seldom_and_its_pods_hardly_ever() {
     let mut node = OneNode::new(&[HARD]);
     node.deploy(pod("quiet", Curve::steady(300.0) + sawtooth(20.0, 7.0)));
     let resources = node.run(600.0).resources(NODE);
     let (readings, counts) = (resources.readings.get(), resources.pod_counts.get());
     assert!((600..4 * 600).contains(&readings) && (1..=26).contains(&counts), "{readings} readings, {counts} counts");
+}
+
+#[test]
+fn a_fall_that_ends_on_the_line_or_just_short_of_it_is_soon_read_forty_times_a_second() {
+    for level in [1400.0, 1399.9] {
+        let mut node = OneNode::new(&[HARD]);
+        node.deploy(pod("parked", leak(50.0, level)));
+        let before = node.run(35.0).resources(NODE).readings.get();
+        let readings = node.run(10.0).resources(NODE).readings.get() - before;
+        assert!((399..=4 * 400).contains(&readings), "{readings} readings at {level} MiB");
+        assert_eq!(node.victims(), NOBODY);
+    }
 }
 
 #[test]
