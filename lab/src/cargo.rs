@@ -63,14 +63,18 @@ pub fn run_filtered_tests(command: &mut Command) -> Result<String> {
 
 /// Runs `cargo ARGUMENTS -- RUSTC_FLAGS` and returns the executable it made for the target `name`.
 pub fn build(name: &str, arguments: &[&str], rustc_flags: &[&str]) -> Result<PathBuf> {
-    let mut command = cargo(arguments);
-    command.args(["--message-format=json-render-diagnostics", "--"]).args(rustc_flags).stderr(Stdio::inherit());
-    let output = command.output()?;
-    ensure!(output.status.success(), "`cargo {}` failed", arguments.join(" "));
-    String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+    messages(arguments, rustc_flags)?
+        .iter()
         .filter(|message| message["target"]["name"] == name)
         .find_map(|message| message["executable"].as_str().map(PathBuf::from))
         .with_context(|| format!("cargo built no executable named {name}"))
+}
+
+/// Runs `cargo ARGUMENTS -- FLAGS` and returns what it says of each target that it builds or finds fresh.
+pub fn messages(arguments: &[&str], flags: &[&str]) -> Result<Vec<Value>> {
+    let mut command = cargo(arguments);
+    command.args(["--message-format=json-render-diagnostics", "--"]).args(flags).stderr(Stdio::inherit());
+    let output = command.output()?;
+    ensure!(output.status.success(), "`cargo {}` failed", arguments.join(" "));
+    Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
 }

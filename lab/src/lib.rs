@@ -16,5 +16,5 @@ pub mod release;
 pub mod tools;
 
 pub use self::cluster::{
-    Daemon, InsideNetwork, Lab, LabNode, LabSpec, Link, NodeSpec, OwnedLab, Shape, VmSpec, boot, host_is_v2,
+    Daemon, InsideNetwork, Lab, LabNode, LabSpec, Link, NodeSpec, OwnedLab, Shape, SpareTime, VmSpec, boot, host_is_v2,
 };

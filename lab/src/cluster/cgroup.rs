@@ -121,6 +121,14 @@ impl Cgroup {
         }
     }
 
+    /// The lowest weight that the kernel has. `cpu.idle` is last, as it locks the others.
+    pub fn yield_cpu(&self) -> Result<()> {
+        for (file, value) in [("cpu.shares", "2"), ("cpu.weight", "1"), ("cpu.idle", "1")] {
+            self.dirs.iter().filter(|dir| dir.join(file).exists()).try_for_each(|dir| set(dir, file, value))?;
+        }
+        Ok(())
+    }
+
     pub fn memory_dir(&self) -> Result<&Path> {
         let found = self.dirs.iter().find(|dir| host_is_v2() || dir.starts_with(Path::new(MOUNT).join("memory")));
         found.map(PathBuf::as_path).context("the kernel has no memory cgroup controller")

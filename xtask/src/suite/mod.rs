@@ -1,18 +1,18 @@
 //! `cargo xtask test`.
 
+mod checks;
 mod plan;
 mod rights;
 mod runner;
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
-use lab::Lab;
+use anyhow::{Result, anyhow, ensure};
 use lab::cargo::{self, Profile};
 use lab::harness::{ClusterArguments, Target};
 use lab::image::Artifacts;
-use lab::process::{Run, command};
 use lab::tools::{self, DEFAULT_KUBERNETES};
+use lab::{Lab, SpareTime};
 
 use self::plan::{Suite, suite_of};
 use self::runner::Runner;
@@ -57,17 +57,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
     if !build_only && !matches!(existing, Some(Target::Named(_))) {
         Lab::check_machine()?;
     }
-    if filters.is_empty() && suite == Suite::Default && !cluster && !build_only {
-        stage("rustfmt", || with_component("rustfmt", &["fmt", "--all", "--check"]))?;
-        stage("clippy", || with_component("clippy", &["clippy", "--workspace", "--all-targets", "--", "-Dwarnings"]))?;
-        stage("licences and sources", || {
-            command!(tools::cargo_deny()?, "check", "licenses", "sources").current_dir(cargo::root()).run().map(drop)
-        })?;
-        stage("generated files", crate::generate::check)?;
-        stage("alerts", || {
-            command!(tools::promtool()?, "test", "rules", cargo::root().join("tests/alerts.yaml")).run().map(drop)
-        })?;
-        stage("unit tests", || cargo::run(&["test", "--quiet"]))?;
+    let has_checks = filters.is_empty() && suite == Suite::Default && !cluster && !build_only;
+    if has_checks {
+        checks::quick()?;
     }
 
     let binary = cargo::build("cluster", &["build", "--workspace", "--test", "cluster"], &[])?;
@@ -89,7 +81,23 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let matching = tests.len();
     tests.retain(|test| suite_of(test) == suite);
     ensure!(!tests.is_empty(), "no test of this suite matches; {matching} of other suites do (see --suite)");
-    let used = stage(&format!("{} cluster tests", tests.len()), || runner.run(&tests, labs.into()))?;
+    let cluster_tests = || stage(&format!("{} cluster tests", tests.len()), || runner.run(&tests, labs.into()));
+    let used = match (has_checks, is_whole) {
+        (false, _) => cluster_tests()?,
+        // A run on a cluster of the user's may have no right to make a cgroup.
+        (true, false) => checks::slow(None).and_then(|()| cluster_tests())?,
+        (true, true) => {
+            let spare = SpareTime::create()?;
+            std::thread::scope(|scope| {
+                let slow = scope.spawn(|| checks::slow(Some(&spare)));
+                let used = cluster_tests();
+                match (used, slow.join().map_err(|_| anyhow!("a check panicked"))?) {
+                    (Err(on_cluster), Err(beside)) => Err(anyhow!("{on_cluster:#}\n{beside:#}")),
+                    (used, slow) => slow.and(used),
+                }
+            })?
+        }
+    };
     if is_whole || unused_rights {
         stage("least privilege", || {
             let granted = rights::granted()?;
@@ -112,12 +120,4 @@ fn stage<T>(title: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let result = work()?;
     println!("    {title}: done in {:.0?}", start.elapsed());
     Ok(result)
-}
-
-/// Runs a cargo subcommand, first installing the rustup component that provides it if it is missing.
-fn with_component(component: &str, arguments: &[&str]) -> Result<()> {
-    if cargo::cargo(&arguments[..1]).arg("--version").run().is_err() {
-        command!("rustup", "component", "add", component).run().with_context(|| format!("install {component}"))?;
-    }
-    cargo::run(arguments)
 }
