@@ -114,6 +114,12 @@ pub fn add_busybox(tree: &Path) -> Result<()> {
     Ok(())
 }
 
+/// [`STATIC`], and for a release that runs the agent, the order of its functions.
+pub fn static_flags(profile: Profile, os: &str) -> Result<Vec<String>> {
+    let order = (profile == Profile::Release && os == "linux").then(code_order::linker_flag).transpose()?;
+    Ok(STATIC.map(String::from).into_iter().chain(order).collect())
+}
+
 /// The flags reach only the last crate, so dependencies are shared with ordinary builds.
 fn build_static(package: &str, [kind, name]: [&str; 2], profile: Profile) -> Result<PathBuf> {
     let mut arguments = vec!["rustc", "--package", package, kind, name, "--profile", profile.name()];
@@ -121,8 +127,8 @@ fn build_static(package: &str, [kind, name]: [&str; 2], profile: Profile) -> Res
         // The unit tests' features, so that tokio and kube are not compiled a second time.
         arguments.push("--features=tokio/test-util");
     }
-    let order = (profile == Profile::Release).then(code_order::linker_flag).transpose()?;
-    let binary = cargo::build(name, &arguments, &Vec::from_iter(STATIC.into_iter().chain(order.as_deref())))?;
+    let flags = static_flags(profile, "linux")?;
+    let binary = cargo::build(name, &arguments, &Vec::from_iter(flags.iter().map(String::as_str)))?;
     let libraries = command!("ldd", binary).finish_within(std::time::Duration::from_secs(30))?;
     ensure!(!libraries.stdout.contains(".so"), "{} is not static:\n{}", binary.display(), libraries.stdout);
     Ok(binary)

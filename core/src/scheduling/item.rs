@@ -1,7 +1,5 @@
 //! An object as a file gives it, before it is known to be of a kind that matters.
 
-use std::borrow::Cow;
-
 use serde_json::Value;
 
 use super::snapshot::{Kind, Snapshot, Update};
@@ -41,26 +39,26 @@ pub(super) fn check_size(json: &str) -> Result<(), BadItem> {
 }
 
 /// A chart renders a value that is not set as null. In these mappings the API server reads that as zero, or as empty text.
-pub(super) fn with_nulls_filled(json: &str) -> Result<Cow<'_, str>, BadItem> {
-    fn fill(value: &mut Value, in_place_of_null: Option<&str>) -> bool {
+pub(super) fn with_nulls_filled(json: &str) -> Result<Value, BadItem> {
+    fn fill(value: &mut Value, in_place_of_null: Option<&str>) {
         let in_mapping = |key: &str| match key {
             "requests" | "limits" | "hard" | "default" | "defaultRequest" | "min" | "max" | "podFixed" => Some("0"),
             "labels" | "annotations" | "matchLabels" | "nodeSelector" => Some(""),
             _ => None,
         };
         let Value::Object(members) = value else {
-            return value.as_array_mut().into_iter().flatten().fold(false, |any, item| any | fill(item, None));
+            return value.as_array_mut().into_iter().flatten().for_each(|item| fill(item, None));
         };
-        members.iter_mut().fold(false, |any, (key, member)| match in_place_of_null.filter(|_| member.is_null()) {
-            Some(text) => {
-                *member = text.into();
-                true
+        for (key, member) in members {
+            match in_place_of_null.filter(|_| member.is_null()) {
+                Some(text) => *member = text.into(),
+                None => fill(member, in_mapping(key)),
             }
-            None => any | fill(member, in_mapping(key)),
-        })
+        }
     }
     let mut object = serde_json::from_str(json)?;
-    Ok(if fill(&mut object, None) { object.to_string().into() } else { json.into() })
+    fill(&mut object, None);
+    Ok(object)
 }
 
 impl Snapshot {
@@ -76,14 +74,14 @@ impl Snapshot {
             Kind::LimitRange => (self.limits.contains_key(name), true),
             Kind::ResourceQuota => (self.quotas.contains_key(name), true),
             Kind::PersistentVolume => (self.storage.volumes.contains_key(&*name.name), false),
-            _ => return Ok(()),
+            _ => return Err(BadItem::Other("this kind cannot be added beside a workload".into())),
         };
         if exists {
             return Ok(());
         }
         // Before the copy below, which takes memory.
         check_size(json)?;
-        let mut object: Value = serde_json::from_str(&with_nulls_filled(json)?)?;
+        let mut object = with_nulls_filled(json)?;
         if let Some(Value::Object(metadata)) = object.get_mut("metadata").filter(|_| is_namespaced) {
             metadata.insert("namespace".into(), (&*name.namespace).into());
         }

@@ -105,7 +105,8 @@ impl Workload {
     /// `namespace` is for an object that names none.
     pub fn parse(kind: WorkloadKind, json: &str, namespace: &str) -> Result<Self, BadItem> {
         check_size(json)?;
-        let json = &*with_nulls_filled(json)?;
+        // As text again, so that the program needs no second copy of the pod's decoder.
+        let json = &with_nulls_filled(json)?.to_string();
         let (meta, labels, spec, claims) = if kind.kind == "Pod" {
             let core::Pod { metadata, spec, .. } = serde_json::from_str(json)?;
             // A copy of a running pod is not tied to that pod's node.

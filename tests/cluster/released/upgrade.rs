@@ -88,12 +88,13 @@ async fn progress(cluster: &Cluster) -> Result<Vec<Value>> {
     let mut progress = Vec::new();
     for kind in ["NodeDrain", "Maintenance"] {
         for object in cluster.custom(kind).list(&Default::default()).await? {
-            let status = &object.data["status"];
-            let kept = ["phase", "startedAt", "drainedAt", "pods"].map(|key| &status[key]);
-            // A newer release may note more about each member.
-            let members = status["members"].as_array().into_iter().flatten();
-            let members = members.map(|member| ["name", "uid", "state", "drainedAt"].map(|key| &member[key]));
-            progress.push(json!([object.name_any(), object.uid(), kept, Vec::from_iter(members)]));
+            let mut status = object.data["status"].clone();
+            // The old release did not note a member's boot.
+            for member in status["members"].as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+                member.remove("bootID");
+            }
+            let kept = ["phase", "startedAt", "drainedAt", "pods", "members"].map(|key| &status[key]);
+            progress.push(json!([object.name_any(), object.uid(), kept]));
         }
     }
     Ok(progress)

@@ -7,9 +7,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use lab::cargo::{self, Profile};
-use lab::image::{Artifacts, STATIC};
+use lab::image::{Artifacts, static_flags};
 use lab::process::{Run, command, write};
-use lab::{code_order, tools};
+use lab::tools;
 
 pub struct Platform {
     pub target: &'static str,
@@ -39,8 +39,7 @@ impl Platform {
             _ => "x86_64-w64-mingw32-gcc",
         };
         let mut cargo = self.cargo(&["rustc", "--bin=bailiff"])?;
-        cargo.args(["--", &format!("-Clinker={linker}")]).args(STATIC);
-        cargo.args((self.os == "linux").then(code_order::linker_flag).transpose()?);
+        cargo.args(["--", &format!("-Clinker={linker}")]).args(static_flags(Profile::Release, self.os)?);
         ensure!(cargo.status()?.success(), "cannot build for {}", self.target);
         Ok(cargo::target_dir().join(self.target).join("release").join(self.file_name("bailiff")))
     }

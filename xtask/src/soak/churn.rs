@@ -125,8 +125,7 @@ impl<'a> Churn<'a> {
         .await?;
         if ending == "ContainerStopped" {
             // Or the kubelet's back-off would grow until it outlasts the time between two leaks.
-            self.cluster.api::<Pod>().delete(&pod.name_any(), &DeleteParams::default()).await?;
-            self.cluster.await_gone(&pod, PATIENCE).await?;
+            self.cluster.remove(&pod).await?;
         }
         Ok(())
     }
