@@ -26,6 +26,8 @@ const STILL_THE_CAUSE: Duration = Duration::from_mins(1);
 const MAKES_FORECAST: f64 = 1.0 / 3.0;
 /// Where zero is the end, a victim must be gone when this share of the threshold is left.
 const LAST_SHARE: f64 = 0.25;
+/// From a kill until its memory is back, on a node whose cores are all wanted. The leak goes on meanwhile.
+const TIME_TO_DIE: Duration = Duration::from_secs(1);
 /// How far ahead a rule with no look-ahead trusts a fall, to hurry a victim that it has chosen already.
 const LAST_FALL: Duration = Duration::from_secs(1);
 
@@ -130,8 +132,8 @@ impl RuleContext<'_> {
         }))
     }
 
-    /// How long a victim may take. Where the signal ends at zero, until nearly all has gone. Otherwise only look-ahead
-    /// sets a limit: until the threshold; or, once that is crossed, until half of what is left has gone too.
+    /// How long a victim may run on. Where the signal ends at zero, it must have died when nearly all has gone. Otherwise
+    /// only look-ahead sets a limit: until the threshold; or, once that is crossed, until half of what is left has gone too.
     pub fn time_left(&self) -> Option<Duration> {
         let (position, trend) = (self.position?, &self.monitor().trend);
         if !self.rule.signal.description().ends_at_zero {
@@ -140,10 +142,11 @@ impl RuleContext<'_> {
         }
         let within = self.rule.look_ahead().unwrap_or(LAST_FALL);
         let last = position.threshold * LAST_SHARE;
-        match position.value <= last {
-            true => Some(Duration::ZERO),
-            false => trend.reaches(last, within).or_else(|| self.time_to_take(position.value - last)),
-        }
+        let until_last = match position.value <= last {
+            true => Duration::ZERO,
+            false => trend.reaches(last, within).or_else(|| self.time_to_take(position.value - last))?,
+        };
+        Some(until_last.saturating_sub(TIME_TO_DIE))
     }
 
     /// When those who keep growing will have taken all that is left of a supply.

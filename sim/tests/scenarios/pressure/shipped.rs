@@ -48,11 +48,24 @@ fn a_leak_is_ended_before_a_kernel_that_needs_more_than_the_kubelets_threshold()
 
 #[test]
 fn a_victim_keeps_as_much_of_its_grace_as_there_is_time_for() {
-    for (rate, grace) in [(0.5, 30), (2.0, 13)] {
+    for (rate, grace) in [(0.5, 30), (2.0, 12)] {
         let mut sim = node_of(2048, "protect");
         sim.deploy(leaker(rate, 2048));
         assert!(sim.run_until(hours(1), |sim| !sim.kills().is_empty()));
         assert!(sim.kills()[0].grace.abs_diff(secs(grace)) <= secs(1), "{:?}", sim.kills()[0]);
+    }
+}
+
+#[test]
+fn a_victim_that_ignores_sigterm_is_killed_while_the_node_still_has_a_second() {
+    for mode in ["protect", "enforce"] {
+        for (mib, rate) in [(2048, 15.0), (2048, 30.0), (2048, 60.0), (16384, 100.0), (16384, 400.0)] {
+            let mut sim = node_of(mib, mode);
+            sim.deploy(leaker(rate, mib));
+            // The kubelet's threshold is 100 MiB.
+            let has_under_a_second = sim.run_until(mins(2), |sim| sim.available("n1") - 100.0 < rate);
+            assert!(!has_under_a_second && sim.victims() == ["leaker"], "{mode}, {rate} MiB/s: {:?}", killers(&sim));
+        }
     }
 }
 
