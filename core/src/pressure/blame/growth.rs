@@ -1,6 +1,6 @@
 //! For a supply: whoever keeps taking more of it, or else whoever took the last of it.
 
-use std::{cell::OnceCell, time::Duration};
+use std::{cell::OnceCell, collections::BTreeMap, time::Duration};
 
 use super::{
     count::Count,
@@ -136,12 +136,14 @@ impl ByGrowth {
         let applies = matches!(self.supply, Supply::Plain | Supply::Headroom) && input.is_of_a_supply();
         let first = ranking.candidates().next().filter(|_| applies && !input.bystanders)?;
         let goes_by_holdings = self.began_on_a_full_node(input) && self.veto_by_holdings(&ranking.pods).is_some();
+        let protected: BTreeMap<_, _> =
+            ranking.pods.iter().filter(|it| is_protected(it)).map(|it| (&it.pod.uid, it)).collect();
         let whole = self.history.suspects().filter(|it| it.container.is_none());
         let immovable = whole.filter_map(|Suspect { pod, series, inherited, .. }| {
             let kept = series.kept_since(self.history.now() - LATELY).min(series.level() - inherited);
             let taken = if goes_by_holdings { series.level() } else { kept };
             let Some(uid) = pod else { return Some((taken, Veto::CausedOutside)) };
-            let pod = ranking.pods.iter().find(|it| it.pod.uid == *uid && is_protected(it))?;
+            let pod = protected.get(uid)?;
             Some((taken.min(pod.excess), caused_by(pod)?))
         });
         let (taken, veto) = immovable.max_by(|a, b| a.0.total_cmp(&b.0))?;
