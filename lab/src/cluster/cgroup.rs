@@ -17,7 +17,7 @@ use crate::process::{command, read, retry};
 pub const MOUNT: &str = "/sys/fs/cgroup";
 
 /// One cgroup: a directory in each hierarchy, of which v2 has only one.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cgroup {
     dirs: Vec<PathBuf>,
 }

@@ -4,7 +4,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{Cgroup, owned};
+use super::Cgroup;
+use super::owned::Owned;
 
 /// A cgroup, since `nice` ranks a process only within its own, and each lab has another. The work ends on drop, on
 /// Ctrl-C and on SIGTERM.
@@ -13,7 +14,7 @@ pub struct SpareTime(Cgroup);
 impl SpareTime {
     pub fn create() -> Result<Self> {
         let spare = Self(Cgroup::for_lab(&format!("spare-{}", std::process::id()))?);
-        owned::destroy_on_signal(&spare.0);
+        Owned::Cgroup(spare.0.clone()).take_down_on_signal();
         spare.0.create_parent()?;
         spare.0.yield_cpu()?;
         spare.work().create()?;
@@ -42,6 +43,6 @@ impl SpareTime {
 
 impl Drop for SpareTime {
     fn drop(&mut self) {
-        owned::destroy(&self.0);
+        Owned::Cgroup(self.0.clone()).take_down_now();
     }
 }

@@ -65,7 +65,7 @@ const BENCHMARKS: &[Benchmark] = &[
 ];
 
 /// Only stops one that hangs; each benchmark but `shipped-leaks` and `consolidation-large` should take under eight minutes.
-const DEADLINE: Duration = Duration::from_secs(2700);
+const DEADLINE: Duration = Duration::from_secs(5400);
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -239,7 +239,8 @@ impl Evict {
     ) -> Option<Vec<&'a RankedPod>> {
         let is_per_pod = context.rule.signal.description().is_per_pod;
         let most = if is_per_pod { usize::MAX } else { usize::from(self.victims.awaited().next().is_none()) };
-        let ranked = named.iter().filter_map(|(uid, _)| ranking.pods.iter().find(|it| it.pod.uid == *uid));
+        let by_uid = BTreeMap::from_iter(ranking.pods.iter().map(|it| (&it.pod.uid, it)));
+        let ranked = named.iter().filter_map(|(uid, _)| by_uid.get(uid).copied());
         let may_go = ranked.filter(|it| self.skip_reason(&it.pod, Duration::MAX, context).is_none());
         Some(Vec::from_iter(may_go.take(most))).filter(|pods| !pods.is_empty())
     }
