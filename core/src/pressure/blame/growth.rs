@@ -136,14 +136,17 @@ impl ByGrowth {
         let applies = matches!(self.supply, Supply::Plain | Supply::Headroom) && input.is_of_a_supply();
         let first = ranking.candidates().next().filter(|_| applies && !input.bystanders)?;
         let goes_by_holdings = self.began_on_a_full_node(input) && self.veto_by_holdings(&ranking.pods).is_some();
-        let protected: BTreeMap<_, _> =
-            ranking.pods.iter().filter(|it| is_protected(it)).map(|it| (&it.pod.uid, it)).collect();
+        // A known leak that has paused is not evicted, and no other pod may pay for it.
+        let is_paused_leak =
+            |it: &RankedPod| it.skipped == Some(SkipReason::NotGrowing) && (input.was_given_room)(&it.pod);
+        let staying = ranking.pods.iter().filter(|it| is_protected(it) || is_paused_leak(it));
+        let staying: BTreeMap<_, _> = staying.map(|it| (&it.pod.uid, it)).collect();
         let whole = self.history.suspects().filter(|it| it.container.is_none());
         let immovable = whole.filter_map(|Suspect { pod, series, inherited, .. }| {
             let kept = series.kept_since(self.history.now() - LATELY).min(series.level() - inherited);
             let taken = if goes_by_holdings { series.level() } else { kept };
             let Some(uid) = pod else { return Some((taken, Veto::CausedOutside)) };
-            let pod = protected.get(uid)?;
+            let pod = staying.get(uid)?;
             Some((taken.min(pod.excess), caused_by(pod)?))
         });
         let (taken, veto) = immovable.max_by(|a, b| a.0.total_cmp(&b.0))?;

@@ -56,6 +56,24 @@ fn once_it_is_known_no_pod_yields_to_it_on_any_node() {
 }
 
 #[test]
+fn a_pod_that_starts_on_a_node_which_it_has_all_but_filled_stays() {
+    let mut sim = Cluster::of(1).agent_config(SHIPPED_AGENT_CONFIG).start();
+    sim.run_for(secs(15));
+    let room = sim.available("n1") - 100.0;
+    sim.deploy(Workload::pod("ballast").memory(400.0));
+    sim.run_for(secs(30));
+    sim.deploy(Workload::deployment("leaker").memory(Curve::leak(50.0, room - 150.0)));
+    assert!(sim.run_until(mins(3), |sim| !sim.events("RepeatOffender").is_empty()));
+    sim.delete_pod("ballast", None);
+    sim.run_for(mins(2));
+    let before = sim.kills().len();
+
+    sim.deploy(Workload::deployment("newcomer").memory(Curve::warm_up(135.0, secs(15))));
+    sim.run_for(mins(1));
+    assert_eq!(sim.kills().len(), before, "{:?}", sim.victims());
+}
+
+#[test]
 fn a_rule_that_may_use_the_runtime_leaves_it_to_the_kubelets_back_off_and_a_mended_release_is_free() {
     let mut sim = Cluster::of(3).agent_config(&rule("maxGrace: 0s, backends: [eviction, delete, cri]")).start();
     sim.deploy(leaker("leaker"));
