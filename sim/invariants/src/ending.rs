@@ -41,7 +41,7 @@ pub fn loose_ends(history: &History) -> Vec<Finding> {
     findings
 }
 
-/// A pod that asked to be relaunched must have a successor, unless its drain could not wait.
+/// A pod that asked to be relaunched must have a successor, unless it had finished or its drain could not wait.
 pub fn lost_pods(history: &History) -> Vec<Finding> {
     let lost = acts(history).into_iter().filter_map(|(uid, acts)| {
         let pod = history.pods.get(uid).filter(|pod| pod.wants_relaunch && pod.life.gone.is_some())?;
@@ -52,7 +52,7 @@ pub fn lost_pods(history: &History) -> Vec<Finding> {
         // What a pressure rule evicts is not relaunched.
         let is_by_rule =
             orders.clone().next().is_none() || history.leaks.iter().any(|it| it.pod == *uid && it.began <= at);
-        let is_excused = is_by_rule || orders.any(cannot_wait);
+        let is_excused = pod.had_finished || is_by_rule || orders.any(cannot_wait);
         let has_successor = history.pods.values().any(|other| other.name == pod.name && other.created > pod.created);
         let finding = Wrong::PodLost.of(&pod.name, format!("it was removed at {at}, and never relaunched"));
         (!has_successor && !is_excused).then(|| Finding { pod: Some(uid.clone()), ..finding })

@@ -269,6 +269,8 @@ pub struct Pod {
     pub life: Life,
     pub is_ready: bool,
     pub is_terminating: bool,
+    /// It succeeded or failed before anyone asked for its removal.
+    pub had_finished: bool,
     /// The exit codes of its containers, each with the runtime's reason.
     pub exits: BTreeSet<(i32, String)>,
     pub priority: i32,

@@ -16,7 +16,7 @@ use kube_core::ResourceExt;
 
 use crate::{
     Sim,
-    api::pods::{CRITICAL, app_of, controller_of, is_ready, is_terminating, node_of, phase, spec, uid_of},
+    api::pods::{CRITICAL, app_of, controller_of, is_finished, is_ready, is_terminating, node_of, phase, spec, uid_of},
     controllers::{NODE_JOB, has_condition, is_cordoned, taints},
 };
 
@@ -79,6 +79,7 @@ impl Sim {
             (pod.node, pod.life) = (node_of(object).into(), self.begun());
         }
         (pod.is_ready, pod.is_terminating) = (is_ready(object), is_terminating(object));
+        pod.had_finished |= is_finished(object) && !pod.is_terminating && new.is_some();
         if new.is_none() {
             pod.life = self.ended(pod.life);
         }

@@ -62,6 +62,7 @@ fn a_pod_that_asks_for_a_relaunch_must_come_back() {
     let gone =
         || ordinary().with_pod(|pod| pod.wants_relaunch = true).ordered("n", None).evicted(150).died(151).gone(20);
     assert_eq!(gone().wrongs(), [PodLost]);
+    assert_eq!(gone().with_pod(|pod| pod.had_finished = true).wrongs(), NOTHING);
     let copy = Pod { name: "a".into(), created: at(152), ..Default::default() };
     assert_eq!(gone().with(|history| drop(history.pods.insert("copy".into(), copy))).wrongs(), NOTHING);
 }
