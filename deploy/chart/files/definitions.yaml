@@ -498,6 +498,9 @@ spec:
           spec:
             description: Which nodes to drain, how many at a time, and when each is done.
             properties:
+              awaitCommand:
+                description: "Set by `bailiff drain --exec`. A node that is uncordoned before that command has run on it fails. Default: false."
+                type: boolean
               awaitPods:
                 description: "Whether a node is done only once its DaemonSet pods and its pinned pods are Ready again. Default: true."
                 nullable: true

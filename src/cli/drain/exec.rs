@@ -1,6 +1,6 @@
 //! `--exec`: runs the operator's command for each node that a Maintenance has drained, and notes how it ended.
 
-use std::{collections::BTreeSet, process::Stdio, time::Duration};
+use std::{cell::Cell, collections::BTreeSet, process::Stdio, rc::Rc, time::Duration};
 
 use anyhow::Context;
 use bailiff_core::{
@@ -29,6 +29,8 @@ const SHELL: [&str; 2] = if cfg!(windows) { ["powershell", "-Command"] } else { 
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 /// How long others take the command for running after the last sign of it.
 const CLAIM: Duration = Duration::from_mins(1);
+/// Ctrl-C reaches the command and this process in no fixed order.
+const SIGNAL_LAG: Duration = Duration::from_millis(250);
 /// The command may have restarted the very API server that is to be told of it.
 const NOTE_ATTEMPTS: usize = 150;
 
@@ -39,12 +41,31 @@ pub struct Commands<'a> {
     /// Standard output is taken by the report.
     is_reporting: bool,
     begun: BTreeSet<NodeName>,
-    running: FuturesUnordered<LocalBoxFuture<'a, (NodeName, anyhow::Result<bool>)>>,
+    /// The nodes for which the user has been told of another's claim.
+    awaited: BTreeSet<NodeName>,
+    is_interrupted: Rc<Cell<bool>>,
+    running: FuturesUnordered<LocalBoxFuture<'a, (NodeName, anyhow::Result<Attempt>)>>,
+}
+
+enum Attempt {
+    Over,
+    /// The node is not ready for the command after all.
+    TooEarly,
+    ClaimedElsewhere,
 }
 
 impl<'a> Commands<'a> {
     pub fn new(lookup: &'a Lookup, command: &'a str, is_reporting: bool) -> Self {
-        Self { lookup, command, is_reporting, begun: BTreeSet::new(), running: FuturesUnordered::new() }
+        let (begun, awaited, is_interrupted, running) = Default::default();
+        Self { lookup, command, is_reporting, begun, awaited, is_interrupted, running }
+    }
+
+    /// From now on no command starts, and one that fails is left to be run again.
+    pub fn interrupt(&self) {
+        self.is_interrupted.set(true);
+        if !self.running.is_empty() {
+            note("waiting for the command of --exec to end; press Ctrl-C again to leave without it");
+        }
     }
 
     pub fn begin_due(&mut self, maintenance: &Maintenance) {
@@ -58,43 +79,50 @@ impl<'a> Commands<'a> {
                 // Two commands cannot share a prompt.
                 shell.stdin(if is_alone { Stdio::inherit() } else { Stdio::null() });
                 shell.stdout(if self.is_reporting { std::io::stderr().into() } else { Stdio::inherit() });
-                self.running
-                    .push(async move { (node.clone(), work_on(lookup, &owner, &node, shell).await) }.boxed_local());
+                let is_interrupted = self.is_interrupted.clone();
+                let work = async move { (node.clone(), work_on(lookup, &owner, &node, shell, &is_interrupted).await) };
+                self.running.push(work.boxed_local());
             }
         }
     }
 
     /// Returns when one has ended or been put off, and `None` at once if none runs. Safe to cancel.
     pub async fn next(&mut self) -> Option<anyhow::Result<()>> {
-        let (node, has_run) = self.running.next().await?;
-        if matches!(has_run, Ok(false)) {
+        let (node, attempt) = self.running.next().await?;
+        if matches!(attempt, Ok(Attempt::ClaimedElsewhere)) && self.awaited.insert(node.clone()) {
+            note(format_args!("waiting: another terminal runs the command for {node}, or did within the last minute"));
+        }
+        if matches!(attempt, Ok(Attempt::TooEarly | Attempt::ClaimedElsewhere)) {
             self.begun.remove(&node);
         }
-        Some(has_run.map(drop))
+        Some(attempt.map(drop))
     }
 }
 
-/// Returns false if the node is not ready for it after all.
 async fn work_on(
     lookup: &Lookup,
     owner: &str,
     node: &NodeName,
     mut shell: tokio::process::Command,
-) -> anyhow::Result<bool> {
+    is_interrupted: &Cell<bool>,
+) -> anyhow::Result<Attempt> {
     let checked = emptied_drain(lookup, owner, node).await;
     let checked = checked.inspect_err(|error| note(format_args!("warning: {error:#}; trying again")));
     let Ok(Some(drain)) = checked else {
         tokio::time::sleep(RETRY_PAUSE).await;
-        return Ok(false);
+        return Ok(Attempt::TooEarly);
     };
     match drain.work() {
-        Some(work) if work.ended_at().is_some() || work == WorkState::Running => return Ok(true),
-        // Another terminal has it, or takes it first.
-        work if work.as_ref().is_some_and(|work| work.is_executing(Timestamp::now()))
-            || claim(lookup, &drain, drain.resource_version()).await.is_err() =>
-        {
+        _ if is_interrupted.get() => return Ok(Attempt::Over),
+        Some(work) if work.ended_at().is_some() || work == WorkState::Running => return Ok(Attempt::Over),
+        Some(work) if work.is_executing(Timestamp::now()) => {
             tokio::time::sleep(RETRY_PAUSE).await;
-            return Ok(false);
+            return Ok(Attempt::ClaimedElsewhere);
+        }
+        // Another terminal may take it first.
+        _ if claim(lookup, &drain, drain.resource_version()).await.is_err() => {
+            tokio::time::sleep(RETRY_PAUSE).await;
+            return Ok(Attempt::TooEarly);
         }
         _ => {}
     }
@@ -105,8 +133,12 @@ async fn work_on(
             Err(_) => drop(claim(lookup, &drain, None).await),
         }
     };
+    if !ended.success() {
+        tokio::time::sleep(SIGNAL_LAG).await;
+    }
     let state = match (ended.success(), Timestamp::now()) {
         (true, at) => WorkState::Succeeded { at },
+        (false, until) if is_interrupted.get() => WorkState::Executing { until },
         (false, at) => WorkState::Failed { at, why: format!("the command of --exec ended with {ended}") },
     };
     let (api, patch) = (Api::<NodeDrain>::all(lookup.client.clone()), Patch::Merge(drain.work_patch(&state)));
@@ -120,7 +152,7 @@ async fn work_on(
             _ => break,
         }
     }
-    Ok(true)
+    Ok(Attempt::Over)
 }
 
 async fn claim(lookup: &Lookup, drain: &NodeDrain, version: Option<String>) -> anyhow::Result<()> {

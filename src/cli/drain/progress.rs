@@ -7,6 +7,8 @@ use bailiff_core::{
     model::text::printable,
 };
 use kube::ResourceExt;
+#[cfg(unix)]
+use tokio::signal::unix;
 
 use super::{Args, exec::Commands, view::View};
 use crate::{
@@ -25,12 +27,46 @@ pub async fn follow_and_work(
     view: &mut View,
 ) -> Result<(), Failure> {
     let mut commands = args.exec.as_deref().map(|command| Commands::new(lookup, command, args.output.is_some()));
-    let mut result = follow(lookup, latest, &mut commands, view).await;
-    // Work that has begun is finished and recorded, even if another node has failed.
-    while let Some(ended) = next_end(&mut commands).await {
-        result = result.and(ended.map_err(Into::into));
+    let work = async {
+        let followed = follow(lookup, latest, &mut commands, view).await;
+        // Work that has begun is finished and recorded, even if another node has failed.
+        followed.and(finish(&mut commands).await)
+    };
+    tokio::select! {
+        result = work => return result,
+        () = stop_signal() => {}
     }
-    result
+    // A command that outlived this process would be started a second time by the next.
+    commands.iter().for_each(Commands::interrupt);
+    tokio::select! {
+        finished = finish(&mut commands) => finished?,
+        () = stop_signal() => {}
+    }
+    Err(Failure::job(format_args!(
+        "detached; maintenance/{} carries on.\nRun this command again to follow it, or with --cancel to stop it.",
+        latest.name_any(),
+    )))
+}
+
+/// Ctrl-C or SIGTERM. To listen for SIGHUP would undo `nohup`.
+async fn stop_signal() {
+    #[cfg(unix)]
+    let terminated = async { unix::signal(unix::SignalKind::terminate()).ok()?.recv().await };
+    #[cfg(not(unix))]
+    let terminated = async { None::<()> };
+    tokio::select! {
+        Some(()) = terminated => {}
+        Ok(()) = tokio::signal::ctrl_c() => {}
+        else => std::future::pending().await,
+    }
+}
+
+async fn finish(commands: &mut Option<Commands<'_>>) -> Result<(), Failure> {
+    let mut result = Ok(());
+    while let Some(ended) = next_end(commands).await {
+        result = result.and(ended);
+    }
+    Ok(result?)
 }
 
 async fn next_end(commands: &mut Option<Commands<'_>>) -> Option<anyhow::Result<()>> {
@@ -72,9 +108,7 @@ async fn follow(
             }
             continue;
         };
-        // The command's success gives the node back, so nobody need be asked to.
-        let is_wanted = |line: &&String| commands.is_none() || !line.contains("`kubectl uncordon ");
-        news(&shown, status).iter().filter(is_wanted).for_each(|line| view.line(printable(line, MAX_LINE_BYTES)));
+        news(&shown, status).iter().for_each(|line| view.line(printable(line, MAX_LINE_BYTES)));
         shown = status.clone();
         match status.phase {
             Phase::Complete if status.nodes.failed == 0 => return Ok(()),

@@ -6,7 +6,7 @@ use anyhow::Context;
 use bailiff_core::{
     api::{
         maintenance::{DrainTemplate, Maintenance, MaintenanceSpec, Phase},
-        node_drain::NodeDrainSpec,
+        node_drain::{NodeDrain, NodeDrainSpec, WorkState},
     },
     model::{
         Node, Selector,
@@ -14,6 +14,7 @@ use bailiff_core::{
         text::{printable, short_hash},
     },
 };
+use jiff::Timestamp;
 use kube::{
     Api, ResourceExt,
     api::{ApiResource, DeleteParams, DynamicObject, PostParams},
@@ -26,7 +27,7 @@ use super::{
     view::View,
 };
 use crate::{
-    cli::{Failure, lookup::Lookup},
+    cli::{Failure, lookup::Lookup, output::note},
     kube::call,
 };
 
@@ -51,18 +52,14 @@ pub async fn run(lookup: &Lookup, args: &Args, selector: &Selector, drain: NodeD
         node_selector: selector.into(),
         max_unavailable: args.max_unavailable.clone(),
         complete_when: args.complete_when.unwrap_or_default(),
+        await_command: args.exec.is_some(),
         drain: Some(DrainTemplate(drain)),
         ..Default::default()
     };
     let mut latest = write(&Api::all(lookup.client.clone()), &name, spec, &view).await?;
     let result = match args.wait {
         Some(false) => Ok(()),
-        _ => tokio::select! {
-            result = follow_and_work(lookup, args, &mut latest, &mut view) => result,
-            Ok(()) = tokio::signal::ctrl_c() => Err(Failure::job(format_args!(
-                "detached; maintenance/{name} carries on.\nRun this command again to follow it, or with --cancel to stop it."
-            ))),
-        },
+        _ => follow_and_work(lookup, args, &mut latest, &mut view).await,
     };
     args.output.map_or(Ok(()), |format| format.print(&latest))?;
     result
@@ -87,8 +84,8 @@ async fn write(api: &Api<Maintenance>, name: &str, spec: MaintenanceSpec, view: 
             printable(&status.message, MAX_LINE_BYTES),
         )));
     }
-    let MaintenanceSpec { max_unavailable, complete_when, drain, .. } = spec;
-    let wanted = MaintenanceSpec { max_unavailable, complete_when, drain, ..found.spec.clone() };
+    let MaintenanceSpec { max_unavailable, complete_when, await_command, drain, .. } = spec;
+    let wanted = MaintenanceSpec { max_unavailable, complete_when, await_command, drain, ..found.spec.clone() };
     if wanted == found.spec {
         view.line(format_args!("maintenance/{name} exists already"));
         return Ok(found);
@@ -108,7 +105,7 @@ async fn change(
     let api = Api::<DynamicObject>::all_with(api.clone().into_client(), &ApiResource::erase::<Maintenance>(&()));
     let (mut object, wanted) = (call(api.get(&found.name_any())).await?, serde_json::to_value(wanted)?);
     let spec = object.data.get_mut("spec").and_then(Value::as_object_mut).context("it has no spec")?;
-    for field in ["maxUnavailable", "completeWhen", "drain"] {
+    for field in ["maxUnavailable", "completeWhen", "awaitCommand", "drain"] {
         spec.remove(field);
         spec.extend(wanted.get(field).map(|value| (field.to_owned(), value.clone())));
     }
@@ -116,22 +113,43 @@ async fn change(
     Ok(call(api.replace(&found.name_any(), params, &object)).await?.try_parse()?)
 }
 
-/// Deletes the Maintenance that this selector wrote, if any. Its drains go now, and not when the garbage collector
-/// comes to them.
-pub async fn cancel(lookup: &Lookup, selector: &Selector, view: &View) -> anyhow::Result<()> {
+pub fn maintenance_of(drain: &NodeDrain) -> Option<&str> {
+    drain.owner_references().iter().find(|owner| owner.kind == "Maintenance").map(|owner| owner.name.as_str())
+}
+
+/// Deletes the Maintenance that this selector wrote, if any, and returns its drains. They go now, and not when the
+/// garbage collector comes to them.
+pub async fn cancel(lookup: &Lookup, selector: &Selector, view: &View) -> anyhow::Result<Vec<NodeDrain>> {
     let (api, name) = (Api::<Maintenance>::all(lookup.client.clone()), name_for(selector));
+    let its_drains = async || {
+        let drains = lookup.drains().await?.into_iter().flatten();
+        anyhow::Ok(Vec::from_iter(drains.filter(|drain| maintenance_of(drain) == Some(&name))))
+    };
+    let mut drains = its_drains().await?;
+    if let Some(busy) = drains.iter().find(|drain| drain.work().is_some_and(|it| it.is_executing(Timestamp::now()))) {
+        anyhow::bail!(
+            "the command of --exec is at work on {}, which a cancel would uncordon.\n\
+             Stop that `bailiff drain` first. To cancel regardless, run `kubectl delete maintenance {name}`.",
+            busy.spec.node_name,
+        );
+    }
     match call(api.delete(&name, &DeleteParams::background())).await {
         // Someone who may only drain has written no Maintenance.
         Err(error) if error.is_not_found() || error.code() == Some(403) && call(api.get(&name)).await.is_err() => {
-            return Ok(());
+            return Ok(Vec::new());
         }
         deleted => deleted.context("cannot delete the Maintenance")?,
     };
-    for drain in lookup.drains().await?.into_iter().flatten() {
-        if drain.owner_references().iter().any(|owner| owner.kind == "Maintenance" && owner.name == name) {
-            instruct::delete(&lookup.client, &drain).await?;
+    // The rescheduler may have written another meanwhile.
+    let mut latest = its_drains().await?;
+    latest.retain(|drain| drains.iter().all(|known| known.uid() != drain.uid()));
+    drains.append(&mut latest);
+    for drain in &drains {
+        instruct::delete(&lookup.client, drain).await?;
+        if matches!(drain.work(), Some(WorkState::Failed { .. } | WorkState::Executing { .. })) {
+            note(format_args!("warning: the command did not finish its work on {}", drain.spec.node_name));
         }
     }
     view.line(format_args!("maintenance/{name} deleted"));
-    Ok(())
+    Ok(drains)
 }

@@ -72,7 +72,7 @@ mod control_plane {
     }
 
     #[test]
-    fn the_command_finds_its_maintenance_again_and_cancels_it_with_its_drains() {
+    fn the_command_finds_its_maintenance_again_and_cancels_it_with_its_own_drains_alone() {
         scenario(async |cluster| {
             cluster.install_without_agents().await?;
             let _rescheduler = Rescheduler::lead(cluster, "").await?;
@@ -82,7 +82,9 @@ mod control_plane {
             assert!(drain("--wait=false").await?.contains("created"));
             await_drain_of(cluster, "a").await?;
             assert!(drain("--wait=false").await?.contains("exists already"));
-            drain("--cancel").await?;
+            write(cluster, "NodeDrain", "a", json!({"nodeName": "a", "reason": "new disk"})).await?;
+            assert!(drain("--cancel").await?.contains("node/a drain cancelled; it stays cordoned for the NodeDrain a"));
+            cluster.bailiff(&["drain", "a", "--cancel"]).await?.success()?;
             for kind in ["Maintenance", "NodeDrain"] {
                 assert!(cluster.custom(kind).list(&Default::default()).await?.items.is_empty(), "a {kind} remains");
             }

@@ -1,8 +1,13 @@
 //! The work on a drained node: `job`, `--exec`, and the shipped reboot.
 
-use std::fs;
+use std::{fs, process::Stdio};
 
 use lab::harness::prelude::*;
+use nix::{
+    sys::signal::{Signal, kill, killpg},
+    unistd::Pid,
+};
+use tokio::process::Child;
 
 use super::{SOON, await_drain_of, await_phase, process::Rescheduler, write};
 
@@ -69,6 +74,51 @@ fn two_terminals_run_a_command_once_on_each_emptied_node_and_its_failure_keeps_t
         assert_eq!(runs, [one, two].map(|node| format!("patching {node} beside 0 pods")), "{told}");
         assert!(finished.code == Some(1) && told.contains("ended with exit status: 1"), "{told}");
         assert!(!cluster.is_cordoned(one).await? && cluster.is_cordoned(two).await?);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_stopped_terminal_leaves_no_command_running_and_no_node_counts_as_done_without_it() {
+    scenario(async |cluster| {
+        let (one, two) = (cluster.node(1)?, cluster.node(2)?);
+        cluster.start_agents("rules: []").await?;
+        let _rescheduler = Rescheduler::lead(cluster, NO_LIMITS).await?;
+        let dir = tempfile::tempdir()?;
+        let command = "echo $NODE >>runs; for _ in $(seq 1200); do [ -e go ] && exit; sleep 0.1; done; exit 1";
+        let line = ["drain", "-l", "kubernetes.io/os", "--exec", command];
+        let begin = async |runs: String| {
+            let mut terminal = cluster.bailiff_command(&line)?;
+            let child =
+                terminal.current_dir(&dir).process_group(0).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+            let has_begun = async || Ok(fs::read_to_string(dir.path().join("runs"))? == runs);
+            eventually("the command to begin", SOON, has_begun).await?;
+            anyhow::Ok((Pid::from_raw(child.id().context("it ended by itself")?.try_into()?), child))
+        };
+        let has_detached = async |child: Child| {
+            anyhow::Ok(String::from_utf8(child.wait_with_output().await?.stderr)?.contains("detached"))
+        };
+
+        let (pid, child) = begin(format!("{one}\n")).await?;
+        let refused = cluster.bailiff(&[&line[..], &["--cancel"]].concat()).await?;
+        assert!(refused.code == Some(1) && refused.stderr.contains(&format!("at work on {one}")), "{}", refused.stderr);
+        // Ctrl-C ends the command too, which is then run again within less than the minute of its claim.
+        killpg(pid, Signal::SIGINT)?;
+        assert!(has_detached(child).await?);
+        let (pid, mut child) = begin(format!("{one}\n{one}\n")).await?;
+
+        kill(pid, Signal::SIGTERM)?;
+        consistently("it waits for its command", secs(2), async || Ok(child.try_wait()?.is_none())).await?;
+        fs::write(dir.path().join("go"), "")?;
+        assert!(has_detached(child).await?);
+
+        let message = async || cluster.kubectl(&["get", "maintenances", "-o=jsonpath={..message}"]).await;
+        let awaits = format!("{two} awaits the command");
+        eventually("the next node's turn", SOON, async || Ok(message().await?.contains(&awaits))).await?;
+        cluster.set_cordon(two, false).await?;
+        let failed = format!("{two}: its drain was ended before the node was through with its command");
+        eventually("that node to fail", SOON, async || Ok(message().await?.contains(&failed))).await?;
+        assert_eq!(fs::read_to_string(dir.path().join("runs"))?, format!("{one}\n{one}\n"));
         Ok(())
     });
 }

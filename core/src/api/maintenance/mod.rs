@@ -54,6 +54,9 @@ pub struct MaintenanceSpec {
     /// A Job to run once on each drained node, written as a CronJob's jobTemplate. It needs rescheduler.rights.jobs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<JobTemplate>,
+    /// Set by `bailiff drain --exec`. A node that is uncordoned before that command has run on it fails. Default: false.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub await_command: bool,
     /// What ends a drained node's turn. Acknowledged: its job succeeds, or someone deletes its NodeDrain or uncordons it.
     #[serde(default)]
     pub complete_when: CompleteWhen,

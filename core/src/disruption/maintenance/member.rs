@@ -99,17 +99,22 @@ fn await_completion(member: &mut Member, spec: &MaintenanceSpec, view: MemberVie
     let is_held = view.drain.is_some_and(|drain| drain.phase() != Phase::Released);
     let (work, has_job) = (view.drain.and_then(|drain| drain.work()), spec.job.is_some());
     let has_worked = matches!(work, Some(WorkState::Succeeded { .. }));
+    let is_executing = work.as_ref().is_some_and(|work| work.is_executing(view.now));
     let present = view.node.and_then(|node| node.boot_id.as_ref());
     member.boot_id = member.boot_id.take().or_else(|| present.cloned());
     let (is_met, awaited) = match spec.complete_when {
         CompleteWhen::Drained | CompleteWhen::Acknowledged if has_job => (has_worked, "through with its Job"),
+        CompleteWhen::Drained | CompleteWhen::Acknowledged if spec.await_command => {
+            (has_worked, "through with its command")
+        }
         CompleteWhen::Drained => (true, "drained"),
         CompleteWhen::Acknowledged => (has_worked || !is_held, "acknowledged"),
         CompleteWhen::NodeDeleted => (false, "deleted"),
         CompleteWhen::Rebooted => {
             let is_job_over = !has_job || work.as_ref().is_some_and(|work| work.ended_at().is_some());
-            let is_executing = work.as_ref().is_some_and(|work| work.is_executing(view.now));
-            (has_rebooted(member, view) && is_job_over && !is_executing, "rebooted")
+            // The reboot may have cut the command off before it could say how it ended.
+            let is_command_over = !is_executing && (!spec.await_command || work.is_some());
+            (has_rebooted(member, view) && is_job_over && is_command_over, "rebooted")
         }
     };
     let may_be_rebooting = |failed_at| {
@@ -123,7 +128,8 @@ fn await_completion(member: &mut Member, spec: &MaintenanceSpec, view: MemberVie
         None if has_job && is_partial => {
             return end(member, MemberState::Failed, "its drain left pods on the node, so its Job was not run");
         }
-        _ if !is_held => {
+        // A command may uncordon its node itself.
+        _ if !is_held && !is_executing => {
             return fail_unless_explained(member, &format!("its drain was ended before the node was {awaited}"), view);
         }
         Some(WorkState::Refused(why)) => member.message = why,

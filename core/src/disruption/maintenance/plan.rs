@@ -201,7 +201,7 @@ impl<'a> MemberProgress<'a> {
             .drain
             .and_then(|drain| drain.status.as_ref())
             .is_some_and(|status| status.phase == node_drain::Phase::Drained && status.partial);
-        let has_job_to_end = spec.job.is_some() && self.view.drain.and_then(|it| it.work()?.ended_at()).is_none();
+        let has_work_ended = self.view.drain.and_then(|it| it.work()?.ended_at()).is_some();
         match (self.member.state, spec.complete_when) {
             (MemberState::Drained | MemberState::Settling, _) if !self.member.message.is_empty() => {
                 format!("{node} waits: {}", self.member.message)
@@ -209,7 +209,12 @@ impl<'a> MemberProgress<'a> {
             (MemberState::Draining, _) if is_partly_drained => {
                 format!("the chosen pods have left {node} and others remain; its turn ends by completeWhen")
             }
-            (MemberState::Drained, _) if has_job_to_end => format!("{node} is drained, and its Job has yet to end"),
+            (MemberState::Drained, _) if spec.job.is_some() && !has_work_ended => {
+                format!("{node} is drained, and its Job has yet to end")
+            }
+            (MemberState::Drained, _) if spec.await_command && !has_work_ended => {
+                format!("{node} awaits the command of `bailiff drain --exec`")
+            }
             (MemberState::Waiting | MemberState::Draining, _) => {
                 let blocker = self.view.drain.and_then(|drain| drain.status.as_ref()?.blockers.first());
                 match blocker.filter(|blocker| blocker.needs_action) {

@@ -2,6 +2,9 @@
 
 use std::{cell::RefCell, rc::Rc};
 
+use bailiff_core::{api::node_drain::WorkState, time::later};
+use jiff::Timestamp;
+
 use super::*;
 
 /// Of two empty nodes, once the first is drained.
@@ -36,6 +39,47 @@ fn by_default_a_node_is_held_until_it_is_uncordoned_or_its_drain_is_deleted() {
     sim.remove::<NodeDrain>(&drain_of(&sim, "n2"));
     await_outcome(&mut sim, (Overall::Complete, 2, 0));
     assert_eq!(status(&sim).conditions[0].status, "True");
+}
+
+/// As `bailiff drain --exec` does.
+fn note_command(sim: &mut Sim, node: &str, state: impl FnOnce(Timestamp) -> WorkState) {
+    let drain = sim.get::<NodeDrain>(&drain_of(sim, node)).unwrap();
+    let patch = drain.work_patch(&state(sim.wall())).to_string();
+    sim.patch::<NodeDrain>(&drain_of(sim, node), &patch);
+}
+
+#[test]
+fn a_node_that_is_uncordoned_before_its_command_has_run_is_not_done() {
+    let mut sim = at_the_first_turn("awaitCommand: true");
+    assert_eq!(status(&sim).message, "n1 awaits the command of `bailiff drain --exec`");
+    sim.uncordon("n1");
+    await_outcome(&mut sim, (Overall::Failed, 0, 1));
+    assert_eq!(started(&sim), ["n1"]);
+    sim.assert_no_violations();
+}
+
+#[test]
+fn a_command_may_uncordon_its_node_and_is_still_waited_for() {
+    let mut sim = at_the_first_turn("awaitCommand: true");
+    note_command(&mut sim, "n1", |now| WorkState::Executing { until: later(now, mins(1)) });
+    sim.uncordon("n1");
+    sim.run_for(secs(40));
+    assert_eq!((outcome(&sim), started(&sim)), ((Overall::Running, 0, 0), vec!["n1"]));
+    note_command(&mut sim, "n1", |at| WorkState::Succeeded { at });
+    await_drained(&mut sim, "n2");
+    assert_eq!(outcome(&sim), (Overall::Running, 1, 0));
+    sim.assert_no_violations();
+}
+
+#[test]
+fn a_reboot_does_not_stand_for_a_command_that_never_began() {
+    let mut sim = at_the_first_turn("awaitCommand: true, completeWhen: Rebooted");
+    sim.reboot("n1", secs(2));
+    sim.run_for(mins(1));
+    assert_eq!((outcome(&sim), held(&sim)), ((Overall::Running, 0, 0), vec!["n1"]));
+    note_command(&mut sim, "n1", |at| WorkState::Succeeded { at });
+    await_drained(&mut sim, "n2");
+    sim.assert_no_violations();
 }
 
 #[test]
