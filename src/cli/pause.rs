@@ -20,6 +20,7 @@ use kube::{
 
 use super::{
     Failure,
+    lookup::Lookup,
     output::{note, say},
 };
 use crate::kube::{Target, call};
@@ -64,12 +65,19 @@ pub async fn pause(args: PauseArgs, target: &Target) -> Result<(), Failure> {
         scope: if args.pressure_only { Scope::Pressure } else { Scope::All },
     };
     let name = name_for(&spec)?;
-    let pauses = Api::<Pause>::all(target.connect().await?);
+    let lookup = Lookup::new(target.connect().await?);
+    let pauses = Api::<Pause>::all(lookup.client.clone());
     let params = PatchParams::apply("bailiff").force();
     call(pauses.patch(&name, &params, &Patch::Apply(Pause::new(&name, spec)))).await.map_err(explain)?;
     let nodes = if selector.is_some() { "the matching nodes" } else { "every node" };
     let end = until.map_or_else(|| "`bailiff resume`".to_owned(), |until| format!("{until:.0}"));
     say(format_args!("pause/{name} is in force on {nodes} until {end}"));
+    // After the write, so that it cannot delay the pause. It is no error, since the nodes may be yet to join.
+    if let Some(selector) = selector
+        && lookup.nodes(&selector).await.is_ok_and(|nodes| nodes.is_empty())
+    {
+        note(format_args!("warning: no node matches {selector}, so this pauses nothing yet"));
+    }
     Ok(())
 }
 

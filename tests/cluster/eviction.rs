@@ -188,7 +188,9 @@ fn a_pause_stops_kills_on_its_nodes_until_it_is_ended() {
         let taken = cluster.run(&greedy("taken", "ignore-term").on(other_node)).await?;
         let selector = format!("kubernetes.io/hostname={paused_node}");
 
-        cluster.bailiff(&["pause", "-l", &selector, "--reason", "incident 7"]).await?.success()?;
+        assert!(cluster.bailiff(&["pause", "-l", "pool=mistyped"]).await?.stderr.contains("no node matches"));
+        let paused = cluster.bailiff(&["pause", "-l", &selector, "--reason", "incident 7"]).await?;
+        assert_eq!((paused.code, paused.stderr.as_str()), (Some(0), ""));
         let agent = cluster.agent(paused_node).await?;
         let is_paused = async || Ok(agent.metrics().await?.sum("bailiff_paused", &[("work", "pressure")])? == 1.0);
         eventually("the agent to see the Pause", PATIENCE, is_paused).await?;

@@ -46,6 +46,12 @@ mod fresh {
             await_doctor(cluster, 0, &[]).await?;
             cluster.bailiff(&["drain", node, "--force", "--timeout=60s"]).await?.success()?;
 
+            let file = ["--set-file=agent.config=deploy/chart/files/agent.yaml", "--set=agent.mode=observe"];
+            let notes =
+                helm(cluster, &[&["upgrade", "bailiff", "deploy/chart", "--dry-run=client"], &file[..]].concat())?;
+            assert!(notes.contains("mode: \"observe\"") && notes.contains("overrides `mode`"), "{notes}");
+            assert!(!notes.contains("overrides `rules`"), "{notes}");
+
             let late = r#"--set-json=agent.config={"rules": [{"name": "late", "signal": "memory.available", "below": "50Mi"}]}"#;
             helm(
                 cluster,

@@ -160,7 +160,7 @@ mod long {
             let report = printed(cluster, &["report", &format!("--html={}", page.display())]).await?;
             println!("{why}\n\n{report}");
             assert!(why.contains("Container: main") && why.contains("DryRun; needed") && why.contains("Evicted; it"));
-            assert!(report.contains("Do not enforce") && report.contains("# Job/dry in"));
+            assert!(report.contains("Do not let these rules evict") && report.contains("# Job/dry in"));
             assert!(std::fs::read_to_string(page)?.contains("<polyline"));
             await_count(cluster, "Job/dry", "needless").await?;
             await_count(cluster, "Deployment/redis", "needed").await

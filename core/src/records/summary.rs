@@ -103,9 +103,9 @@ fn conclusion(totals: Counts, missed: u64) -> String {
         (0, 0, 0) if totals.all() == 0 => "No rule has chosen a pod, and no pod was killed for its node's sake.".into(),
         (0, 0, 0) => format!("There was no dry run. Pods evicted: {evicted}."),
         (_, 1.., _) => {
-            format!("Do not enforce these rules yet: {needless} of {dry_runs} dry runs chose a pod for nothing.")
+            format!("Do not let these rules evict yet: {needless} of {dry_runs} dry runs chose a pod for nothing.")
         }
-        (_, 0, 0) => format!("Enforcing would have done no harm: {needed} of {dry_runs} dry runs were needed."),
+        (_, 0, 0) => format!("Evicting would have done no harm: {needed} of {dry_runs} dry runs were needed."),
         (_, 0, 1..) => format!("No dry run was needless, but {unknown} of {dry_runs} have no verdict."),
     };
     if missed > 0 {

@@ -82,7 +82,7 @@ fn a_summary_counts_what_was_folded_and_leaves_out_what_is_older() {
     let recent = Summary::of(&records, Timestamp::from_second(2).unwrap());
     assert_eq!(recent.conclusion, "There was no dry run. Pods evicted: 3. Kills that no rule came before: 1.");
     assert_eq!(Vec::from_iter(recent.repeat_offenders.iter().map(|it| &*it.workload)), ["a"]);
-    assert!(summary(&records).conclusion.starts_with("Do not enforce"));
+    assert!(summary(&records).conclusion.starts_with("Do not let"));
 }
 
 #[test]
