@@ -38,6 +38,10 @@ impl Sim {
         });
         self.record_start(uid, &program);
         self.look_at_memory(node);
+        // On a full node the kernel may have killed it already.
+        if self.history.processes[pid].gone_by.is_some() {
+            return;
+        }
         let (name, pod_uid) = (node.to_owned(), uid.clone());
         self.after(program.ready_after, move |sim| {
             let container = sim.sandbox(&name, pod_uid.as_str()).and_then(|sandbox| sandbox.container.as_mut());
