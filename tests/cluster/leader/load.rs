@@ -1,6 +1,8 @@
 //! Thousands of drains, and hundreds on one node.
 
 mod long {
+    use std::time::Instant;
+
     use k8s_openapi::api::coordination::v1::Lease;
     use lab::harness::prelude::*;
 
@@ -33,7 +35,7 @@ mod long {
             let leases = cluster.api_in::<Lease>("bailiff-system");
             let acquired =
                 async || anyhow::Ok(leases.get("bailiff-rescheduler").await?.spec.context("no spec")?.acquire_time);
-            let (first_term, audit) = (acquired().await?, cluster.audit()?);
+            let (first_term, audit, began) = (acquired().await?, cluster.audit()?, Instant::now());
 
             create_drains(cluster, 2000, |number| format!("ghost-{number}")).await?;
             await_all(cluster, 2000, "Released").await?;
@@ -45,8 +47,9 @@ mod long {
             let took = times.iter().max().zip(times.iter().min()).map(|(last, first)| last.duration_since(*first));
             println!("{} status writes in {took:?}", times.len());
             assert!(times.len() < 2100 && took.is_some_and(|took| took.as_secs() >= 38));
-            // Each of its own watches is renewed now and then.
-            assert!(audit.count_among(|it| it.user == USER, |it| it.verb == "watch")? < 200);
+            // Each of its own watches is renewed now and then, so their number grows with the time, and not the drains.
+            let watches = audit.count_among(|it| it.user == USER, |it| it.verb == "watch")?;
+            assert!(watches < 50 * (1 + began.elapsed().as_secs() as usize / 60), "{watches} watches");
             Ok(())
         });
     }
